@@ -1,0 +1,91 @@
+"""What a judge is: text in, evidence out."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, Self
+
+from prp_active.errors import check_count
+from prp_active.evidence import Evidence
+
+DEFAULT_CONCURRENCY = 32
+
+
+class Request(NamedTuple):
+    """One call's content. Equal requests have equal answers, so this is also the cache's key."""
+
+    texts: tuple[str, ...]
+    is_pair: bool
+
+
+class Reply(NamedTuple):
+    """`evidence` is None where the judge answered without choosing."""
+
+    evidence: Evidence | None
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+
+class CallFailed(Exception):
+    """One request was lost. `kind` goes into results and logs, so it holds no text or key."""
+
+    def __init__(self, kind: str, *, retry: bool = True, retry_after: float | None = None) -> None:
+        super().__init__(kind)
+        self.kind = kind
+        self.retry = retry
+        self.retry_after = retry_after
+
+
+class Adapted(Exception):
+    """The judge learned how its server wants to be asked: send the request again."""
+
+
+class Judge(ABC):
+    """Subclasses implement `ask`. The budget, retries, cache and limit are applied around it."""
+
+    #: Whether it can also say if a single passage is relevant.
+    rates_passages = False
+    #: Whether a process's first request should go alone, to learn what the server accepts.
+    needs_scouting = False
+
+    def __init__(self, name: str, max_concurrency: int = DEFAULT_CONCURRENCY) -> None:
+        check_count("max_concurrency", max_concurrency, 1)
+        self.name = name
+        self.max_concurrency = max_concurrency
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        # Copies of a reranker share the model, the client and the concurrency limit.
+        return self
+
+    def load(self) -> None:  # noqa: B027
+        """Do any slow set-up now, so that it fails early and no query waits for it."""
+
+    def fingerprint(self) -> str:
+        """All that decides an answer besides the request. Only a cache needs it."""
+        raise ValueError(
+            f"a cache cannot tell {self.name} from other judges: give a Judge a fingerprint() "
+            'method, or wrap a function as FunctionJudge(function, name="a name and version")'
+        )
+
+    def check_query(self, query: str) -> None:  # noqa: B027
+        """Raise `UnreadableQueryError` for a query that this judge cannot take."""
+
+    def can_read(self, text: str) -> bool:
+        return True
+
+    def show(self, query: str, text: str) -> str:
+        """A passage as it will appear in requests."""
+        return text
+
+    def request(self, query: str, *shown: str) -> Request:
+        return Request((query, *shown), is_pair=len(shown) == 2)
+
+    @abstractmethod
+    async def ask(self, request: Request) -> Reply:
+        """Send exactly one request. Raise `CallFailed` if it is lost, `JudgeError` if all will be.
+
+        Runs on an event loop that all judges share, so it must not block.
+        """

@@ -1,0 +1,99 @@
+"""The judge that runs a transformers model in this process."""
+
+from __future__ import annotations
+
+import json
+import unicodedata
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from prp_active import runtime
+from prp_active.errors import UnreadableQueryError, check_choice, check_count, needs_extra
+from prp_active.judges.base import Reply, Request
+from prp_active.judges.excerpt import excerpt
+from prp_active.judges.prompts import PromptJudge, Wording, defuse
+
+if TYPE_CHECKING:
+    from prp_active.judges.local.model import LocalModel
+
+PRECISIONS = ("auto", "int8", "bfloat16", "float16", "float32")
+_LEAST_PASSAGE_TOKENS = 16
+
+
+class LocalJudge(PromptJudge):
+    """Reads the label logits of one forward pass. Concurrent queries share its batches."""
+
+    reply_format = "Answer Passage A or Passage B."
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        criterion: str | None = None,
+        prompt: str | None = None,
+        passage_tokens: int = 128,
+        device: str = "auto",
+        precision: str = "auto",
+        max_concurrency: int = 256,
+    ) -> None:
+        super().__init__(f"hf:{model}", Wording(criterion, prompt), max_concurrency)
+        check_count("passage_tokens", passage_tokens, _LEAST_PASSAGE_TOKENS)
+        check_choice("precision", precision, PRECISIONS)
+        self.passage_tokens = passage_tokens
+        self._source = (str(Path(model).expanduser()) if model[:1] == "~" else model, device)
+        self._precision = precision
+
+    @property
+    def model(self) -> LocalModel:
+        return runtime.resource(self, "model", self._load)
+
+    def _load(self) -> LocalModel:
+        with needs_extra("local"):
+            from prp_active.judges.local.model import shared_model
+        return shared_model(*self._source, self._precision)
+
+    def load(self) -> None:
+        _ = self.model
+
+    def fingerprint(self) -> str:
+        return json.dumps([self.name, self.model.revision, self.model.precision])
+
+    def check_query(self, query: str) -> None:
+        if not self.can_read(query):
+            raise UnreadableQueryError(
+                f"{self.name} cannot read this query: its tokenizer lacks the script. Use a "
+                "multilingual chat model, such as hf:Qwen/Qwen2.5-7B-Instruct or a hosted one"
+            )
+        if self._allowance(query) < _LEAST_PASSAGE_TOKENS:
+            raise UnreadableQueryError(
+                f"the query leaves no room for passages in the {self.model.vocabulary.context} "
+                f"tokens that {self.name} reads; shorten it, or use a model with a longer context"
+            )
+
+    def can_read(self, text: str) -> bool:
+        return self.model.vocabulary.can_read(text)
+
+    def quote(self, text: str) -> str:
+        # The tokenizer may normalise a look-alike into a marker, so do that first.
+        plain = self.model.vocabulary.without_special_tokens(defuse(_normal(text)))
+        if self.model.vocabulary.is_chat:
+            return super().quote(plain)
+        # T5 has no token for a backslash or a line break.
+        return '"' + " ".join(plain.replace('"', "'").split()) + '"'
+
+    def show(self, query: str, text: str) -> str:
+        count = self.model.vocabulary.count_tokens
+        return excerpt(query, defuse(_normal(text)), self._allowance(query), count)
+
+    def _allowance(self, query: str) -> int:
+        vocabulary = self.model.vocabulary
+        question = vocabulary.encode(self.request(query, "", "").texts[0], is_pair=True)
+        # A fifth is held back, for what quoting adds.
+        return min(self.passage_tokens, (vocabulary.context - len(question)) * 2 // 5)
+
+    async def ask(self, request: Request) -> Reply:
+        return await self.model.answer(request)
+
+
+def _normal(text: str) -> str:
+    return unicodedata.normalize("NFKC", text)

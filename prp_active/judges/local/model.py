@@ -1,0 +1,147 @@
+"""Loads a model for the hardware at hand, and answers queued requests in batches."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import math
+import platform
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+import torch
+import transformers
+from torch import Tensor
+from transformers.utils.hub import cached_file
+
+from prp_active import runtime
+from prp_active.errors import JudgeError
+from prp_active.evidence import Evidence
+from prp_active.judges.base import Reply, Request
+from prp_active.judges.local import stock, t5
+from prp_active.judges.local.vocabulary import Vocabulary
+
+# (prompts, lead, labels) -> each prompt's logits for the labels
+Forward = Callable[[Sequence[Sequence[int]], Sequence[int], Sequence[int]], Tensor]
+_CPU_BATCH, _ACCELERATOR_BATCH = 10, 32
+_loaded: WeakValueDictionary[tuple[str, str, str], LocalModel] = WeakValueDictionary()
+
+
+def shared_model(name: str, device: str, precision: str) -> LocalModel:
+    """Judges on the same model use one copy of its weights."""
+    with runtime.resource(LocalModel, "loading", threading.Lock):
+        model = _loaded.get((name, device, precision))
+        if model is None:
+            try:
+                model = _loaded[name, device, precision] = LocalModel(name, device, precision)
+            except Exception as error:
+                raise JudgeError(
+                    f"cannot load hf:{name}: {error}\nIt must be a Flan-T5-like or chat model: "
+                    "a folder, or a name on huggingface.co that this machine can download"
+                ) from error
+            gc.collect()  # The checkpoint's modules refer to each other.
+        return model
+
+
+def best_device() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def has_int8(device: torch.device) -> bool:
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    return device.type == "cpu" and is_x86 and torch.backends.mkldnn.is_available()
+
+
+def best_precision(device: torch.device, is_packed: bool) -> str:
+    """Never float16, in which T5 overflows, and bfloat16 only where it is not emulated."""
+    if is_packed and has_int8(device):
+        return "int8"
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    elif device.type == "mps":
+        native = torch.backends.mps.is_macos_or_newer(14, 0)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return "bfloat16" if native else "float32"
+
+
+class LocalModel:
+    def __init__(self, name: str, device: str, precision: str) -> None:
+        config = transformers.AutoConfig.from_pretrained(name)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+        if not config.is_encoder_decoder and not tokenizer.chat_template:
+            raise ValueError("it has no chat template, so it is not tuned to follow instructions")
+        self.vocabulary = Vocabulary(tokenizer, config)
+        self.revision = _revision(name)
+        self.device = torch.device(best_device() if device == "auto" else device)
+        is_packed = t5.supports(config) and precision != "float16"
+        self.precision = (
+            best_precision(self.device, is_packed) if precision == "auto" else precision
+        )
+        if self.precision == "int8" and not (is_packed and has_int8(self.device)):
+            raise ValueError("precision int8 needs a Flan-T5 model on an x86 CPU")
+        self._forward = self._load_weights(name, config, is_packed)
+        self._batch_size = _CPU_BATCH if self.device.type == "cpu" else _ACCELERATOR_BATCH
+        self._waiting: deque[tuple[Request, Future[Reply]]] = deque()
+
+    def _load_weights(self, name: str, config: Any, is_packed: bool) -> Forward:
+        load: Callable[..., Any] = transformers.AutoModelForCausalLM.from_pretrained
+        if config.is_encoder_decoder:
+            load = transformers.AutoModelForSeq2SeqLM.from_pretrained
+        # The packed pass converts a layer at a time, straight from the mapped checkpoint.
+        dtype = "auto" if is_packed else getattr(torch, self.precision)
+        model = load(name, dtype=dtype).to(self.device).eval()
+        if is_packed:
+            return t5.PackedT5(model, self.precision)
+        return partial(stock.seq2seq if config.is_encoder_decoder else stock.causal, model)
+
+    async def answer(self, request: Request) -> Reply:
+        reply: Future[Reply] = Future()
+        self._waiting.append((request, reply))
+        # Not a daemon thread: torch aborts the process if one is cut off mid-pass.
+        worker = runtime.resource(self, "worker", lambda: ThreadPoolExecutor(1, "prp-active-model"))
+        # Deferred, so that the rest of this round is queued before a batch is taken.
+        asyncio.get_running_loop().call_soon(worker.submit, self._answer_batch)
+        return await asyncio.wrap_future(reply)
+
+    def _answer_batch(self) -> None:
+        batch: list[tuple[Request, Future[Reply]]] = []
+        while self._waiting and len(batch) < self._batch_size:
+            request, reply = self._waiting.popleft()
+            if reply.set_running_or_notify_cancel():
+                batch.append((request, reply))
+        for is_pair in {request.is_pair for request, _ in batch}:
+            alike = [waiting for waiting in batch if waiting[0].is_pair == is_pair]
+            try:
+                replies = self.replies([request.texts[0] for request, _ in alike], is_pair)
+            except Exception as error:
+                for _, reply in alike:
+                    reply.set_exception(error)
+            else:
+                for (_, reply), result in zip(alike, replies, strict=True):
+                    reply.set_result(result)
+
+    def replies(self, prompts: Sequence[str], is_pair: bool) -> list[Reply]:
+        inputs = [self.vocabulary.encode(prompt, is_pair) for prompt in prompts]
+        logits = self._forward(inputs, *self.vocabulary.labels[is_pair]).float()
+        margins = (logits[:, 0] - logits[:, 1]).tolist()
+        return [
+            Reply(Evidence(margin) if math.isfinite(margin) else None, len(ids), 1)
+            for ids, margin in zip(inputs, margins, strict=True)
+        ]
+
+
+def _revision(name: str) -> str:
+    """Changes when the weights do, so that cached answers are not served for other weights."""
+    if not Path(name).is_dir():
+        return Path(str(cached_file(name, "config.json"))).parent.name
+    files = sorted(path for path in Path(name).resolve().iterdir() if path.is_file())
+    return str([(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files])

@@ -1,0 +1,83 @@
+"""A local model's tokenizer: prompts to token ids, and which text it can represent."""
+
+from __future__ import annotations
+
+import re
+import threading
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from prp_active.errors import JudgeError
+
+# T5 has relative positions, and Flan-T5 was tuned on inputs of this length.
+_CONTEXT_WITHOUT_POSITIONS = 2048
+_MOST_UNREADABLE_SHARE = 1 / 3
+_READABILITY_SAMPLE = 4000
+
+
+class Labels(NamedTuple):
+    """The tokens that both answers start with, then the one that tells each apart."""
+
+    lead: list[int]
+    choices: list[int]
+
+
+class Vocabulary:
+    def __init__(self, tokenizer: Any, config: Any) -> None:
+        self._tokenizer = tokenizer
+        # A tokenizer's padding and truncation settings are shared state.
+        self._lock = threading.Lock()
+        self.is_chat = not config.is_encoder_decoder
+        text_config = config.get_text_config()
+        self.context = getattr(text_config, "max_position_embeddings", _CONTEXT_WITHOUT_POSITIONS)
+        self.labels = {
+            True: self._labels("Passage A", "Passage B"),
+            False: self._labels("Yes", "No"),
+        }
+        added = tokenizer.added_tokens_decoder.values()
+        special = {token.content for token in added if token.special and len(token.content) > 1}
+        self._special = re.compile("|".join(map(re.escape, sorted(special))) or "(?!)")
+        self._knows = lru_cache(maxsize=1 << 16)(self._knows_character)
+
+    def _ids(self, texts: list[str], special: bool = False) -> list[list[int]]:
+        with self._lock:
+            encoded = self._tokenizer(texts, add_special_tokens=special, verbose=False)
+        return list(encoded["input_ids"])
+
+    def _labels(self, *answers: str) -> Labels:
+        first, second = self._ids(list(answers))
+        for at, choices in enumerate(zip(first, second, strict=False)):
+            if choices[0] != choices[1]:
+                return Labels(first[:at], list(choices))
+        raise JudgeError(f"this model's tokenizer cannot tell {' from '.join(answers)}")
+
+    def count_tokens(self, texts: list[str]) -> list[int]:
+        return [len(ids) for ids in self._ids(texts)]
+
+    def encode(self, prompt: str, is_pair: bool) -> list[int]:
+        """The model's input; a chat model's ends with the lead of its answer."""
+        if not self.is_chat:
+            return self._ids([prompt], special=True)[0]
+        turn = self._tokenizer.apply_chat_template(
+            [{"role": "user", "content": prompt}],
+            add_generation_prompt=True,
+            enable_thinking=False,
+            tokenize=False,
+        )
+        return self._ids([turn])[0] + self.labels[is_pair].lead
+
+    def without_special_tokens(self, text: str) -> str:
+        return self._special.sub(lambda token: f"{token[0][0]} {token[0][1:]}", text)
+
+    def can_read(self, text: str) -> bool:
+        """False where much of the text is in words with a letter that has no token."""
+        if text.isascii():
+            return True
+        words = text[:_READABILITY_SAMPLE].split()
+        unknown = {letter for letter in set("".join(words)) if not self._knows(letter)}
+        lost = sum(len(word) for word in words if not unknown.isdisjoint(word))
+        return lost <= _MOST_UNREADABLE_SHARE * sum(map(len, words))
+
+    def _knows_character(self, character: str) -> bool:
+        unknown = self._tokenizer.unk_token_id
+        return not character.isalpha() or unknown not in self._ids([character])[0]

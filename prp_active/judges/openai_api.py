@@ -1,0 +1,136 @@
+"""The judge behind OpenAI's chat API: OpenAI, Azure, vLLM, llama.cpp, Ollama, gateways."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import json
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Unpack
+
+from prp_active import runtime
+from prp_active.errors import JudgeError
+from prp_active.judges.chat import ChatJudge, ChatOptions, Completion, Dialect
+from prp_active.judges.parsing import Alternatives
+
+
+class OpenAIJudge(ChatJudge):
+    """Without a `client`, it reads OPENAI_API_KEY and OPENAI_BASE_URL as the openai package does.
+
+    `extra_body` is added to every request, for instance to turn a model's thinking off.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        client: Any = None,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        extra_body: Mapping[str, Any] | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> None:
+        super().__init__(f"openai:{model}", Dialect(), **options)
+        if client is not None and (base_url or api_key):
+            raise ValueError("give a client, or a base_url and api_key, not both")
+        self.model = model
+        self._extra_body = dict(extra_body or {})
+        self._given_client = client
+        self._client_class = "AsyncOpenAI"
+        self._client_settings: dict[str, Any] = {
+            "base_url": base_url or os.environ.get("OPENAI_BASE_URL") or None,
+            "api_key": api_key,
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A caller's client travels as its settings."""
+        state = {**self.__dict__, "_given_client": None}
+        if (client := self._given_client) is not None:
+            settings = {
+                name: getattr(client, name) for name in ("api_key", "organization", "project")
+            }
+            settings |= {
+                "base_url": str(client.base_url),
+                "default_headers": client._custom_headers,
+                "default_query": client._custom_query,
+            }
+            if hasattr(client, "_api_version"):
+                state["_client_class"] = "AsyncAzureOpenAI"
+                settings |= {
+                    "api_version": client._api_version,
+                    "azure_ad_token": client._azure_ad_token,
+                    "azure_ad_token_provider": client._azure_ad_token_provider,
+                }
+            state["_client_settings"] = settings
+        return state
+
+    @property
+    def _client(self) -> Any:
+        return runtime.resource(self, "client", self._connect)
+
+    def _connect(self) -> Any:
+        import openai
+
+        # The client's own retries would be requests that the budget never sees.
+        limits: dict[str, Any] = {"max_retries": 0, "timeout": self.request_timeout}
+        if (client := self._given_client) is not None:
+            if type(client._client).__name__ == "AsyncHttpxClientWrapper":
+                # Connections belong to one event loop, and the caller's may be in use on theirs.
+                limits["http_client"] = openai.DefaultAsyncHttpxClient()
+            return client.with_options(**limits)
+        settings = dict(self._client_settings)
+        if not (settings["api_key"] or os.environ.get("OPENAI_API_KEY")):
+            if not settings["base_url"]:
+                raise JudgeError(
+                    f"{self.name} needs OPENAI_API_KEY, or OPENAI_BASE_URL for a server of your own"
+                )
+            settings["api_key"] = "unused"
+        return getattr(openai, self._client_class)(**settings, **limits)
+
+    def load(self) -> None:
+        _ = self._client
+
+    def fingerprint(self) -> str:
+        return json.dumps([self.name, str(self._client.base_url), self._extra_body], sort_keys=True)
+
+    async def complete(self, prompt: str, dialect: Dialect) -> Completion:
+        body: dict[str, Any] = {
+            "model": self.model,
+            "messages": [{"role": "user", "content": prompt}],
+            dialect.limit_name: dialect.max_tokens,
+        }
+        if dialect.sets_temperature:
+            body["temperature"] = 0
+        if dialect.top_logprobs:
+            body |= {"logprobs": True, "top_logprobs": dialect.top_logprobs}
+        # Plain JSON both ways: the typed layer costs more CPU than the rest of a call.
+        client = self._client
+        post = partial(
+            client.post, "/chat/completions", body=body | self._extra_body, cast_to=bytes
+        )
+        if inspect.iscoroutinefunction(client.post):
+            async with asyncio.timeout(self.request_timeout):
+                raw = await post()
+        else:
+            raw = await runtime.blocking_call(post, self.request_timeout)
+        response = json.loads(raw)
+        choice, usage = response["choices"][0], response.get("usage") or {}
+        return Completion(
+            choice["message"].get("content") or "",
+            first_alternatives(choice.get("logprobs")),
+            choice.get("finish_reason") == "length",
+            usage.get("prompt_tokens") or 0,
+            usage.get("completion_tokens") or 0,
+        )
+
+
+def first_alternatives(logprobs: Any) -> Alternatives:
+    """From OpenAI's `{"content": [position, ...]}`, or Ollama's bare list of positions."""
+    positions = logprobs.get("content") if isinstance(logprobs, Mapping) else logprobs
+    if not positions:
+        return ()
+    first = dict(positions[0])
+    listed = map(dict, first.get("top_logprobs") or [first])
+    return [(each["token"], each["logprob"]) for each in listed if each["logprob"] is not None]

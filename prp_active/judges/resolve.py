@@ -1,0 +1,43 @@
+"""Turns whatever the caller gave as a judge into a `Judge`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from prp_active.judges.base import Judge
+from prp_active.judges.function import FunctionJudge
+from prp_active.judges.langchain_model import LangChainJudge
+from prp_active.judges.llama_index_llm import LlamaIndexJudge
+from prp_active.judges.local import LocalJudge
+from prp_active.judges.openai_api import OpenAIJudge
+
+JUDGE_OPTIONS = ("criterion", "prompt", "max_concurrency")
+_CHOICES = (
+    '"hf:NAME_OR_FOLDER", "openai:MODEL", a Judge, a LlamaIndex or LangChain LLM, '
+    "or a function (query, first, second) -> probability"
+)
+
+
+def resolve_judge(judge: Any, **options: Any) -> Judge:
+    """Options that are None are left to the judge's defaults."""
+    given = {name: value for name, value in options.items() if value is not None}
+    if isinstance(judge, Judge):
+        if given:
+            raise ValueError(f"give {', '.join(given)} to {type(judge).__name__} itself")
+        return judge
+    if isinstance(judge, str):
+        kind, _, model = judge.partition(":")
+        if kind not in ("hf", "openai") or not model.strip():
+            raise ValueError(f"unknown judge {judge!r}; use {_CHOICES}")
+        return LocalJudge(model, **given) if kind == "hf" else OpenAIJudge(model, **given)
+    # By name, so that neither framework is imported unless it is in use.
+    packages = {kind.__module__.partition(".")[0] for kind in type(judge).__mro__}
+    if "llama_index" in packages and hasattr(judge, "chat"):
+        return LlamaIndexJudge(judge, **given)
+    if "langchain_core" in packages and hasattr(judge, "invoke"):
+        return LangChainJudge(judge, **given)
+    if not callable(judge):
+        raise TypeError(f"a {type(judge).__name__} cannot be a judge; use {_CHOICES}")
+    if given.keys() & {"criterion", "prompt"}:
+        raise ValueError("a function judge asks its own question; it takes no criterion or prompt")
+    return FunctionJudge(judge, **given)

@@ -1,0 +1,30 @@
+"""Terms for lexical matching, in languages with and without spaces."""
+
+from __future__ import annotations
+
+import re
+import string
+import unicodedata
+
+# Cutting words to this length stems well enough, in any language.
+STEM_LETTERS = 5
+# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: matched by character pairs.
+_UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+"
+)
+_PUNCTUATION = string.punctuation + "\u00a1\u00ab\u00bb\u00bf\u060c\u061f\u0964"
+_ASCII_BREAKS = str.maketrans(dict.fromkeys(string.punctuation, " "))
+# Not \w+, which splits Indic words at their vowel signs.
+_WORD = re.compile(f"[^\\s{re.escape(_PUNCTUATION)}\u2000-\u206f\u3000-\u3003\u3008-\u301f]+")
+
+
+def terms(text: str) -> list[str]:
+    if text.isascii():
+        return text.lower().translate(_ASCII_BREAKS).split()
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return _WORD.findall(_UNSPACED.sub(_characters_and_pairs, folded))
+
+
+def _characters_and_pairs(match: re.Match[str]) -> str:
+    run = match[0]
+    return f" {' '.join([*run, *map(str.__add__, run, run[1:])])} "
