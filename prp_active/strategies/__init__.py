@@ -1,0 +1,48 @@
+"""Which questions to ask next, and the order so far."""
+
+from __future__ import annotations
+
+from prp_active.errors import check_choice
+from prp_active.strategies.base import Ranking, Search, Strategy, Task
+from prp_active.strategies.bias_aware import BiasAware
+from prp_active.strategies.hybrid import Hybrid
+from prp_active.strategies.mohajer import Mohajer, MohajerBubble
+from prp_active.strategies.pac import PAC
+from prp_active.strategies.sorts import AllPairs, BubbleSort, HeapSort, QuickSort
+
+__all__ = [
+    "BY_NAME",
+    "PAC",
+    "AllPairs",
+    "BiasAware",
+    "BubbleSort",
+    "HeapSort",
+    "Hybrid",
+    "Mohajer",
+    "MohajerBubble",
+    "QuickSort",
+    "Ranking",
+    "Search",
+    "Strategy",
+    "Task",
+    "resolve_strategy",
+]
+
+BY_NAME: dict[str, type[Strategy]] = {
+    "bias-aware": BiasAware,
+    "hybrid": Hybrid,
+    "mohajer": Mohajer,
+    "mohajer-bubble": MohajerBubble,
+    "pac": PAC,
+    "heapsort": HeapSort,
+    "bubblesort": BubbleSort,
+    "quicksort": QuickSort,
+    "allpairs": AllPairs,
+}
+
+
+def resolve_strategy(strategy: str | Strategy) -> Strategy:
+    if isinstance(strategy, Strategy):
+        return strategy
+    check_choice("strategy", strategy, BY_NAME)
+    return BY_NAME[strategy]()

@@ -1,0 +1,34 @@
+"""What the candidates' similarities say about their worths before any call."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from prp_active.prior import Floats
+
+# Near-copies vouch for each other no more than passages on one topic do.
+_LARGEST_VOUCHING_COSINE = 0.4
+_LEADER_EMPHASIS = 0.7
+_LEAST_SUPPORT_SPREAD = 0.002
+_HALF_TRUSTED_SIZE = 30
+
+
+def correlations(cosines: Floats) -> Floats:
+    """Two passages are alike if they resemble the same others, even with few words in common."""
+    centred = cosines - cosines.mean(0) - cosines.mean(1)[:, None] + cosines.mean()
+    products = centred @ centred
+    lengths = np.sqrt(products.diagonal().clip(1e-9))
+    return np.asarray(products / lengths / lengths[:, None])
+
+
+def support(cosines: Floats, strength: Floats) -> Floats:
+    """How much each passage resembles the first stage's leaders: pseudo-relevance feedback."""
+    size = len(cosines)
+    if size < 2:
+        return np.zeros(size)
+    others = ~np.eye(size, dtype=bool)
+    capped = np.minimum(cosines, _LARGEST_VOUCHING_COSINE)
+    votes = np.expm1(_LEADER_EMPHASIS * strength)
+    total = ((capped - capped[others].mean()) * others) @ votes / (np.abs(votes).sum() + 1e-9)
+    standardised = (total - total.mean()) / (total.std() + _LEAST_SUPPORT_SPREAD)
+    return np.asarray(standardised * size / (size + _HALF_TRUSTED_SIZE))
