@@ -1,0 +1,63 @@
+"""Decides when a request may go to a judge. One gate serves all the queries on that judge."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from prp_active import runtime
+from prp_active.judges.base import CallFailed, Judge
+
+# A caller is better served by the order so far than by a longer wait.
+LONGEST_PAUSE = 20.0
+_SCOUT_PATIENCE = 1.0
+
+
+class Gate:
+    def __init__(self, judge: Judge) -> None:
+        self._slots = asyncio.Semaphore(judge.max_concurrency)
+        self._paused_until = 0.0
+        self._is_scouted = not judge.needs_scouting
+        self._scout: tuple[float, asyncio.Event] | None = None
+
+    @classmethod
+    def of(cls, judge: Judge) -> Gate:
+        return runtime.resource(judge, "gate", lambda: cls(judge))
+
+    def pause(self, seconds: float) -> None:
+        """Honour a Retry-After on behalf of every query."""
+        self._paused_until = max(self._paused_until, time.monotonic() + seconds)
+
+    def note_reply(self) -> None:
+        self._is_scouted = True
+
+    @asynccontextmanager
+    async def turn(self, deadline: float) -> AsyncIterator[None]:
+        async with self._slots, self._scouting(deadline):
+            while (wait := self._paused_until - time.monotonic()) > 0:
+                if wait > LONGEST_PAUSE:
+                    raise CallFailed("rate limit", retry=False, retry_after=wait)
+                await asyncio.sleep(wait)
+            yield
+
+    @asynccontextmanager
+    async def _scouting(self, deadline: float) -> AsyncIterator[None]:
+        """Until one request has succeeded they go singly, so that a refusal is paid for once."""
+        patience = min(_SCOUT_PATIENCE, (deadline - time.monotonic()) / 3)
+        while not self._is_scouted and self._scout:
+            started, returned = self._scout
+            if (wait := started + patience - time.monotonic()) <= 0:
+                break
+            with suppress(TimeoutError):
+                await asyncio.wait_for(returned.wait(), wait)
+        if self._is_scouted or self._scout:
+            yield
+            return
+        self._scout = time.monotonic(), (returned := asyncio.Event())
+        try:
+            yield
+        finally:
+            self._scout = None
+            returned.set()

@@ -1,0 +1,58 @@
+"""prp-active as a LangChain document compressor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from prp_active.adapter import Adapter
+from prp_active.errors import needs_extra
+from prp_active.judges.langchain_model import chain_callbacks
+from prp_active.result import Result
+
+with needs_extra("langchain"):
+    from langchain_core.callbacks import Callbacks
+    from langchain_core.documents import BaseDocumentCompressor, Document
+
+
+class PRPRerank(Adapter, BaseDocumentCompressor):
+    """Takes `Reranker`'s options. Returns copies, with `metadata["relevance_score"]` set."""
+
+    #: The metadata key that holds the first stage's score. Without it, the order alone is used.
+    score_key: str | None = None
+
+    def compress_documents(
+        self, documents: Sequence[Document], query: str, callbacks: Callbacks = None
+    ) -> Sequence[Document]:
+        with self._arguments(documents, callbacks) as arguments:
+            return self._documents(documents, self._reranker.rerank(query, **arguments))
+
+    async def acompress_documents(
+        self, documents: Sequence[Document], query: str, callbacks: Callbacks = None
+    ) -> Sequence[Document]:
+        with self._arguments(documents, callbacks) as arguments:
+            return self._documents(documents, await self._reranker.arerank(query, **arguments))
+
+    @contextmanager
+    def _arguments(
+        self, documents: Sequence[Document], callbacks: Callbacks
+    ) -> Iterator[dict[str, Any]]:
+        key = self.score_key
+        token = chain_callbacks.set(callbacks)
+        try:
+            yield {
+                "texts": [document.page_content for document in documents],
+                "scores": [document.metadata.get(key) for document in documents] if key else None,
+                **self._call_options(),
+            }
+        finally:
+            chain_callbacks.reset(token)
+
+    def _documents(self, documents: Sequence[Document], result: Result) -> list[Document]:
+        mark = {"rerank_error": result.error} if result.error else {}
+        best = []
+        for hit in self._reported(result).hits:
+            metadata = {**documents[hit.index].metadata, "relevance_score": hit.score, **mark}
+            best.append(documents[hit.index].model_copy(update={"metadata": metadata}))
+        return best

@@ -1,0 +1,102 @@
+"""prp-active as a LlamaIndex node postprocessor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from prp_active.adapter import Adapter
+from prp_active.errors import needs_extra
+from prp_active.result import Result
+
+with needs_extra("llamaindex"):
+    from llama_index.core import Settings
+    from llama_index.core.callbacks import CallbackManager, CBEventType, EventPayload
+    from llama_index_instrumentation import get_dispatcher
+    from llama_index.core.instrumentation.events.rerank import ReRankEndEvent, ReRankStartEvent
+    from llama_index.core.postprocessor.types import BaseNodePostprocessor
+    from llama_index.core.schema import MetadataMode, NodeWithScore, QueryBundle
+
+_dispatcher = get_dispatcher(__name__)
+Nodes = list[NodeWithScore]
+
+
+class PRPRerank(Adapter, BaseNodePostprocessor):
+    """Takes `Reranker`'s options. The judge is `Settings.llm` unless one is given."""
+
+    #: Which of a node's metadata the judge is shown.
+    metadata_mode: MetadataMode = MetadataMode.LLM
+
+    def __init__(self, judge: Any = None, *sizes: Any, **options: Any) -> None:
+        super().__init__(Settings.llm if judge is None else judge, *sizes, **options)
+
+    @classmethod
+    def class_name(cls) -> str:
+        return "PRPRerank"
+
+    def _postprocess_nodes(self, nodes: Nodes, query_bundle: QueryBundle | None = None) -> Nodes:
+        with self._reranking(nodes, query_bundle) as (arguments, finish):
+            return finish(self._reranker.rerank(**arguments))
+
+    @_dispatcher.span
+    async def _apostprocess_nodes(
+        self, nodes: Nodes, query_bundle: QueryBundle | None = None
+    ) -> Nodes:
+        with self._reranking(nodes, query_bundle) as (arguments, finish):
+            return finish(await self._reranker.arerank(**arguments))
+
+    @contextmanager
+    def _reranking(
+        self, nodes: Nodes, query: QueryBundle | None
+    ) -> Iterator[tuple[dict[str, Any], Callable[[Result], Nodes]]]:
+        """Gives the reranker's arguments, and what turns its result into nodes, within events."""
+        if query is None:
+            raise ValueError("PRPRerank needs the query: pass query_str or query_bundle")
+        name = self._reranker.options.judge.name
+        _dispatcher.event(
+            ReRankStartEvent(query=query, nodes=nodes, top_n=self.top_n, model_name=name)
+        )
+        payload: dict[str, Any] = {
+            EventPayload.NODES: nodes,
+            EventPayload.MODEL_NAME: name,
+            EventPayload.QUERY_STR: query.query_str,
+            EventPayload.TOP_K: self.top_n,
+        }
+        embeddings = [scored.node.embedding or [] for scored in nodes]
+        are_embedded = all(embeddings) and len({len(vector) for vector in embeddings}) == 1
+        arguments = {
+            "query": query.query_str,
+            "texts": [self._text(scored) for scored in nodes],
+            "scores": [scored.score for scored in nodes],
+            "embeddings": embeddings if are_embedded else None,
+            **self._call_options(),
+        }
+        with self.callback_manager.event(CBEventType.RERANKING, payload) as event:
+
+            def finish(result: Result) -> Nodes:
+                hits = self._reported(result).hits
+                best = [NodeWithScore(node=nodes[hit.index].node, score=hit.score) for hit in hits]
+                event.on_end({EventPayload.NODES: best})
+                _dispatcher.event(ReRankEndEvent(nodes=best))
+                return best
+
+            yield arguments, finish
+
+    def _text(self, scored: NodeWithScore) -> str:
+        is_blank = not scored.node.get_content(MetadataMode.NONE).strip()
+        return "" if is_blank else scored.node.get_content(self.metadata_mode)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # LlamaIndex's own version deletes whatever it cannot pickle, from the original too.
+        state = BaseModel.__getstate__(self)
+        return {**state, "__dict__": {**state["__dict__"], "callback_manager": CallbackManager()}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        BaseModel.__setstate__(self, state)
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        shared = {id(self.callback_manager): self.callback_manager}
+        return super().__deepcopy__({**(memo or {}), **shared})

@@ -1,0 +1,165 @@
+"""The public entry point."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from collections.abc import Iterable
+from typing import Any, Literal, TypedDict, Unpack
+
+from numpy.typing import ArrayLike
+
+from prp_active import runtime
+from prp_active.cache import AnswerCache
+from prp_active.candidates import check_query, checked_embeddings, checked_texts
+from prp_active.covariates import Covariates, resolve_covariates
+from prp_active.dispatch import Progress
+from prp_active.driver import Driver, Job
+from prp_active.errors import JudgeError
+from prp_active.judges.resolve import resolve_judge
+from prp_active.options import Options, check_sizes
+from prp_active.prior import Scorer, checked_scores
+from prp_active.profile import Profile
+from prp_active.result import Result
+from prp_active.strategies import resolve_strategy
+from prp_active.strategies.base import Strategy
+
+Scores = Iterable[float | None] | None
+
+
+class CallOptions(TypedDict, total=False):
+    """What one rerank may be given besides its texts and scores."""
+
+    #: One vector a text, to tell which passages are alike.
+    embeddings: ArrayLike | None
+    #: False if the list's order means nothing.
+    ordered: bool
+    #: These two replace the reranker's own, for this call.
+    top_n: int | None
+    budget: int | None
+    on_progress: Progress | None
+
+
+class Reranker:
+    """Finds the best `top_n` of a list of passages by asking a judge about pairs of them.
+
+    One instance serves any number of threads and event loops. docs/options.md has every option.
+
+    Args:
+        judge: "hf:MODEL", "openai:MODEL", a `Judge`, a LlamaIndex or LangChain LLM, or a function
+            `(query, first, second)` that returns the probability that `first` is better.
+        budget: The most requests that one rerank sends, retries included. By default it follows
+            from the list's length and `top_n`.
+        timeout: The most seconds that one rerank takes.
+        on_error: "keep" returns the first stage's order, marked, where the judge fails.
+        cache: The path of an SQLite file in which to keep answers.
+    """
+
+    def __init__(
+        self,
+        judge: Any,
+        top_n: int = 10,
+        budget: int | None = None,
+        strategy: str | Strategy = "bias-aware",
+        seed: int = 0,
+        *,
+        prior: str | Scorer | None = "first-stage",
+        timeout: float | None = None,
+        on_error: Literal["raise", "keep"] = "raise",
+        cache: str | os.PathLike[str] | None = None,
+        criterion: str | None = None,
+        prompt: str | None = None,
+        max_concurrency: int | None = None,
+        covariates: Covariates = (),
+        profile: Profile | str | os.PathLike[str] | None = None,
+        min_relevance: float | None = None,
+    ) -> None:
+        if not isinstance(profile, Profile):
+            profile = Profile() if profile is None else Profile.load(profile)
+        corrected = resolve_covariates(covariates)
+        corrected |= resolve_covariates(sorted(profile.covariates.keys() - corrected.keys()))
+        self.options = Options(
+            judge=resolve_judge(
+                judge, criterion=criterion, prompt=prompt, max_concurrency=max_concurrency
+            ),
+            top_n=top_n,
+            budget=budget,
+            strategy=resolve_strategy(strategy),
+            seed=seed,
+            prior="none" if prior is None else prior,
+            timeout=timeout,
+            on_error=on_error,
+            cache=None if cache is None else AnswerCache(cache),
+            covariates=corrected,
+            profile=profile,
+            min_relevance=min_relevance,
+        )
+        if budget != 0:
+            self.options.judge.load()
+
+    def __repr__(self) -> str:
+        options = self.options
+        return (
+            f"Reranker({options.judge!r}, top_n={options.top_n}, budget={options.budget}, "
+            f"strategy={options.strategy!r})"
+        )
+
+    def rerank(
+        self, query: str, texts: Iterable[str], scores: Scores = None, **call: Unpack[CallOptions]
+    ) -> Result:
+        """`texts` are in the first stage's order, and `scores`, if any, are its scores."""
+        driver = self._driver(time.monotonic(), query, texts, scores, **call)
+        try:
+            for requests in driver.rounds():
+                runtime.wait(driver.dispatcher.send(requests))
+        except JudgeError as error:
+            return driver.result(error)
+        return driver.result()
+
+    async def arerank(
+        self, query: str, texts: Iterable[str], scores: Scores = None, **call: Unpack[CallOptions]
+    ) -> Result:
+        """`rerank` for async code. It plans in a thread, and cancelling it stops its calls."""
+        started = time.monotonic()
+        driver = await runtime.in_thread(
+            lambda: self._driver(started, query, texts, scores, **call)
+        )
+        rounds = driver.rounds()
+        token = runtime.caller_loop.set(asyncio.get_running_loop())
+        try:
+            while requests := await runtime.in_thread(lambda: next(rounds, None)):
+                await asyncio.wrap_future(runtime.submit(driver.dispatcher.send(requests)))
+        except JudgeError as error:
+            return driver.result(error)
+        finally:
+            runtime.caller_loop.reset(token)
+        return await runtime.in_thread(driver.result)
+
+    def _driver(
+        self,
+        started: float,
+        query: str,
+        texts: Iterable[str],
+        scores: Scores,
+        *,
+        embeddings: ArrayLike | None = None,
+        ordered: bool = True,
+        top_n: int | None = None,
+        budget: int | None = None,
+        on_progress: Progress | None = None,
+    ) -> Driver:
+        check_query(query)
+        check_sizes(top_n, budget)
+        passages = checked_texts(texts)
+        job = Job(
+            query=query,
+            texts=passages,
+            scores=checked_scores(scores, len(passages)),
+            embeddings=checked_embeddings(embeddings, len(passages)),
+            ordered=ordered,
+            top_n=top_n or self.options.top_n,
+            budget=self.options.budget if budget is None else budget,
+            on_progress=on_progress,
+        )
+        return Driver(self.options, job, started)

@@ -1,0 +1,49 @@
+"""What a rerank returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+StopReason = Literal["budget", "settled", "timeout", "rate limit", "nothing to rank", "error"]
+
+
+@dataclass(frozen=True)
+class Hit:
+    index: int
+    text: str
+    #: In 0..1, falling with rank. It compares hits of one query only.
+    score: float
+    #: The chance that it belongs in the top n, where the strategy estimates that.
+    top_probability: float | None = None
+    #: The chance that it answers the query, with the `hybrid` strategy.
+    relevance: float | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    #: The top n, best first.
+    hits: list[Hit]
+    #: Every input index, best first.
+    order: list[int]
+    #: Requests sent, with retries, and answers from the cache.
+    calls: int
+    rounds: int
+    stop_reason: StopReason
+    #: How many of the calls the cache answered.
+    cached: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    seconds: float = 0.0
+    #: Calls that gave no evidence, counted by cause.
+    failures: dict[str, int] = field(default_factory=dict)
+    #: The logits that the judge adds for the passage shown first.
+    position_bias: float | None = None
+    #: Indexes of passages that the judge cannot read. They keep their places.
+    unreadable: list[int] = field(default_factory=list)
+    #: Set when the judge gave no evidence, so that the order is the first stage's.
+    error: str | None = None
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
