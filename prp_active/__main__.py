@@ -1,0 +1,5 @@
+import sys
+
+from prp_active.cli import main
+
+sys.exit(main())

@@ -1,0 +1,144 @@
+"""What each command does with its arguments."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from argparse import Namespace
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from prp_active import files
+from prp_active.cache import default_cache_path
+from prp_active.calibration import calibrate
+from prp_active.candidates import check_query
+from prp_active.cli import display
+from prp_active.errors import check_count
+from prp_active.judges.resolve import JUDGE_OPTIONS
+from prp_active.labels import draw_pairs, read_pairs
+from prp_active.reranker import Reranker
+from prp_active.strategies import Strategy, resolve_strategy
+
+_RANKING_OPTIONS = (
+    "top_n",
+    "prior",
+    "timeout",
+    "on_error",
+    "profile",
+    "covariates",
+    "min_relevance",
+)
+
+
+def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
+    """The judge's options and those named, where set: the library has the defaults."""
+    options = {name: getattr(arguments, name, None) for name in (*JUDGE_OPTIONS, *names)}
+    options["cache"] = arguments.cache or (
+        default_cache_path() if arguments.default_cache else None
+    )
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _strategy(text: str) -> Strategy:
+    name, _, settings = text.partition(":")
+    strategy: Any = resolve_strategy(name)
+    options: dict[str, Any] = {}
+    for option, _, value in (each.partition("=") for each in settings.split(",") if each):
+        options[option] = value
+        with suppress(ValueError):
+            options[option] = json.loads(value)
+    try:
+        strategy = replace(strategy, **options)
+    except TypeError as error:
+        raise ValueError(f"cannot use the strategy {text!r}: {error}") from None
+    return resolve_strategy(strategy)
+
+
+def _reranker(arguments: Namespace) -> Reranker:
+    strategy = _strategy(arguments.strategy or "bias-aware")
+    options = _given(arguments, "budget", "seed", *_RANKING_OPTIONS)
+    return Reranker(arguments.judge, strategy=strategy, **options)
+
+
+def _rerank(arguments: Namespace) -> None:
+    check_query(arguments.query)
+    if str(arguments.file) == "-" and sys.stdin.isatty():
+        raise ValueError("name a file of passages, or pipe them in")
+    passages = files.read_passages(arguments.file)
+    texts, scores = [each.text for each in passages], [each.score for each in passages]
+    reranker = _reranker(arguments)
+    with display.progress("calls") as advance:
+        result = reranker.rerank(arguments.query, texts, scores, on_progress=advance)
+    if arguments.json:
+        hits = [asdict(hit) | {"id": passages[hit.index].id} for hit in result.hits]
+        print(json.dumps(asdict(result) | {"hits": hits, "tokens": result.tokens}))
+    else:
+        display.show_result(result, [each.id for each in passages])
+
+
+def _eval(arguments: Namespace) -> None:
+    from prp_active.evaluation import evaluate, load_dataset
+
+    names, runs, price = arguments.datasets, arguments.run, arguments.price
+    runs = runs or [None] * len(names)
+    names = names * len(runs) if len(names) == 1 else names
+    if len(runs) != len(names):
+        raise ValueError(f"got {len(runs)} run files for {len(names)} data sets; give one each")
+    if price and (len(price) > 2 or min(price) < 0):
+        raise ValueError("--price takes one or two amounts: for prompt and for completion tokens")
+    datasets = [
+        load_dataset(name, run, depth=arguments.depth, limit=arguments.limit)
+        for name, run in zip(names, runs, strict=True)
+    ]
+    arguments.output.mkdir(parents=True, exist_ok=True)  # Fail before any call is paid for.
+    with display.progress("queries") as advance:
+        report = evaluate(
+            datasets,
+            arguments.judge,
+            strategies={text: _strategy(text) for text in arguments.strategy or ["bias-aware"]},
+            budgets=arguments.budget or [None],
+            seeds=arguments.seed or [0],
+            measures=arguments.measure,
+            price=(price[0], price[-1]) if price else None,
+            concurrent_queries=arguments.concurrent_queries,
+            on_progress=advance,
+            **_given(arguments, *_RANKING_OPTIONS),
+        )
+    if arguments.json:
+        print(json.dumps([row.flat() for row in report.rows]))
+    else:
+        display.show_tables(report.tables())
+    report.save(arguments.output)
+    print(f"Runs, figures and a plot are in {arguments.output}", file=sys.stderr)
+
+
+def _calibrate(arguments: Namespace) -> None:
+    path = Path(arguments.labels)
+    if path.is_file() or path.suffix == ".jsonl":
+        pairs = read_pairs(path)
+    else:
+        from prp_active.evaluation import load_dataset
+
+        check_count("--pairs", arguments.pairs, 1)
+        pairs = draw_pairs(load_dataset(arguments.labels, arguments.run), arguments.pairs)
+    with display.progress("calls") as advance:
+        found = calibrate(arguments.judge, pairs, on_progress=advance, **_given(arguments))
+    print(*found.findings, sep="\n")
+    if found.profile:
+        found.profile.save(arguments.output)
+        print(f"Wrote {arguments.output}; pass it as --profile, or as profile= in Python.")
+
+
+def _serve(arguments: Namespace) -> None:
+    from prp_active.server import check_address, serve
+
+    api_key = arguments.api_key or os.environ.get("PRP_ACTIVE_API_KEY")
+    check_address(arguments.host, api_key)  # Before the model takes its time to load.
+    reranker = _reranker(arguments)
+    serve(reranker, arguments.host, arguments.port, api_key=api_key, max_queue=arguments.max_queue)
+
+
+COMMANDS = {"rerank": _rerank, "eval": _eval, "calibrate": _calibrate, "serve": _serve}

@@ -1,0 +1,103 @@
+"""The command line's arguments."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+DEFAULT_JUDGE = "hf:google/flan-t5-large"
+_STRATEGY = "bias-aware (default), hybrid, mohajer, ...; with options as in pac:m=4,direction=both"
+_BUDGET = "most calls a query (default: from the list's length and --top-n)"
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="prp-active", description="Rerank passages with few pairwise LLM calls."
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, purpose, add_arguments in (
+        ("rerank", "rerank a file of passages for one query", _rerank),
+        ("eval", "measure quality and cost on labelled data sets", _eval),
+        ("calibrate", "measure a judge against labels, and write its profile", _calibrate),
+        ("serve", "serve a Cohere-style rerank endpoint", _serve),
+    ):
+        command = commands.add_parser(name, help=purpose, description=purpose.capitalize() + ".")
+        add_arguments(command)
+        _judge(command, caches_by_default=name in ("eval", "calibrate"))
+    return parser
+
+
+def _judge(parser: ArgumentParser, caches_by_default: bool) -> None:
+    add = parser.add_argument_group("judge").add_argument
+    add("--judge", default=DEFAULT_JUDGE, help="hf:MODEL or openai:MODEL (default: %(default)s)")
+    add("--criterion", help='completes "Which passage is ...?", as in "more recent"')
+    add("--prompt", help="a whole prompt, holding {query}, {first} and {second}")
+    add("--max-concurrency", type=int, metavar="N", help="most requests in flight")
+    where = "in the user's cache folder" if caches_by_default else "none"
+    add("--cache", type=Path, metavar="FILE", help=f"answer cache (default: {where})")
+    parser.set_defaults(default_cache=caches_by_default)
+    if caches_by_default:
+        add("--no-cache", dest="default_cache", action="store_false", help="keep no answers")
+
+
+def _ranking(parser: ArgumentParser, **several: Any) -> None:
+    add = parser.add_argument_group("ranking").add_argument
+    add("--budget", type=int, metavar="B", help=_BUDGET, **several)
+    add("--strategy", metavar="NAME", help=_STRATEGY, **several)
+    add("--seed", type=int, help="decides which passage is shown first (default: 0)", **several)
+    add("--prior", choices=("first-stage", "bm25", "none"), help="bm25 for an unordered list")
+    add("--timeout", type=float, metavar="SECONDS", help="then take the best order so far")
+    add("--on-error", choices=("raise", "keep"), help="keep: fall back on the first stage's order")
+    add("--profile", type=Path, metavar="FILE", help="a judge profile from `calibrate`")
+    add("--covariates", nargs="+", metavar="NAME", help="correct for length or formatting")
+    add("--min-relevance", type=float, metavar="P", help="with hybrid: drop less relevant hits")
+
+
+def _top_n(parser: ArgumentParser) -> None:
+    parser.add_argument("--top-n", type=int, metavar="N", help="how many to find (default: 10)")
+
+
+def _rerank(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("query")
+    add("file", type=Path, nargs="?", default=Path("-"), help="a passage a line, JSON Lines, or -")
+    add("--json", action="store_true", help="print the whole result as JSON")
+    _top_n(parser)
+    _ranking(parser)
+
+
+def _eval(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "datasets", nargs="+", metavar="DATASET", help="BEIR-layout folder, ir_datasets id, or dl19"
+    )
+    add("--run", type=Path, nargs="+", metavar="FILE", help="TREC runs (default: BM25, built here)")
+    add("--depth", type=int, default=100, help="candidates a query (default: %(default)s)")
+    add("--limit", type=int, metavar="N", help="only the first N queries")
+    add("--measure", nargs="+", default=["nDCG@10"], help="ir_measures names (default: nDCG@10)")
+    add(
+        "--price", type=float, nargs="+", help="for a million prompt tokens [and completion tokens]"
+    )
+    add("--concurrent-queries", type=int, default=4, metavar="N", help="default: %(default)s")
+    add("--output", type=Path, default=Path("prp-active-results"), help="default: %(default)s")
+    add("--json", action="store_true", help="print JSON in place of the tables")
+    _top_n(parser)
+    _ranking(parser, nargs="+", action="extend")
+
+
+def _calibrate(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("labels", help='JSON Lines of {"query", "better", "worse"}, or a data set as for eval')
+    add("--run", type=Path, metavar="FILE", help="the data set's first stage")
+    add("--pairs", type=int, default=60, help="to draw from a data set (default: %(default)s)")
+    add("--output", type=Path, default=Path("judge-profile.json"), help="default: %(default)s")
+
+
+def _serve(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--host", default="127.0.0.1", help="any but loopback needs a key (default: %(default)s)")
+    add("--port", type=int, default=8000, help="default: %(default)s")
+    add("--api-key", help="the bearer token to require; better given as PRP_ACTIVE_API_KEY")
+    add("--max-queue", type=int, default=64, help="requests in hand (default: %(default)s)")
+    _ranking(parser)

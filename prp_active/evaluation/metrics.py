@@ -1,0 +1,65 @@
+"""Scores for each query, and how sure their means are."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from prp_active.errors import needs_extra
+from prp_active.evaluation.data import Qrels
+from prp_active.prior import Floats
+
+with needs_extra("eval"):
+    import ir_measures
+
+# Each query's document ids, best first.
+Rankings = Mapping[str, Sequence[str]]
+_RESAMPLES = 5000
+
+
+class Interval(NamedTuple):
+    """A mean over queries, and its 95% bootstrap interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
+def parse_measure(name: str) -> Any:
+    try:
+        measure = ir_measures.parse_measure(name.replace("NDCG", "nDCG").replace("ndcg", "nDCG"))
+        measure.validate_params()
+    except (NameError, ValueError, AssertionError, KeyError) as error:
+        raise ValueError(
+            f"unknown measure {name!r} ({error}); try nDCG@10 or RR(rel=2)@10"
+        ) from None
+    return measure
+
+
+def per_query(measure: Any, qrels: Qrels, rankings: Rankings) -> Floats:
+    """In the qrels' order. A query with no candidates scores 0."""
+    # Scores come from ranks, since ir_measures breaks ties by document id.
+    run = {
+        key: {doc: -float(at) for at, doc in enumerate(docs)}
+        for key, docs in rankings.items()
+        if docs
+    }
+    found = {each.query_id: each.value for each in ir_measures.iter_calc([measure], qrels, run)}
+    return np.array([found.get(key, 0.0) for key in qrels])
+
+
+def interval(values: Floats) -> Interval:
+    rng = np.random.default_rng(0)
+    means = [values[rng.integers(len(values), size=len(values))].mean() for _ in range(_RESAMPLES)]
+    return Interval(float(values.mean()), *np.percentile(means, [2.5, 97.5]).tolist())
+
+
+def paired_p_value(gains: Floats) -> float:
+    """Two-sided t-test that the mean gain is zero."""
+    if len(gains) < 2 or not gains.any():
+        return 1.0
+    error = max(gains.std(ddof=1), 1e-12) / np.sqrt(len(gains))
+    return float(2 * special.stdtr(len(gains) - 1, -abs(gains.mean()) / error))
