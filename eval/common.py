@@ -1,0 +1,50 @@
+"""What the experiments share: where data, answers and results are kept."""
+
+from __future__ import annotations
+
+import csv
+import os
+import sys
+from pathlib import Path
+
+from prp_active.cache import AnswerCache, default_cache_path
+from prp_active.evaluation.data import load_dataset
+
+HERE = Path(__file__).resolve().parent
+RESULTS = HERE / "results"
+BENCHMARKS = Path(os.environ.get("PRP_ACTIVE_BENCHMARKS", HERE.parent.parent / "shared"))
+MODEL = "google/flan-t5-large"
+
+
+def dataset(name, run="bm25", limit=None, depth=100):
+    folder = BENCHMARKS / "data" / name
+    if not folder.is_dir():
+        sys.exit(f"{folder} is missing; set PRP_ACTIVE_BENCHMARKS (see docs/contributing.md)")
+    return load_dataset(folder, folder / f"{run}.run", limit=limit, depth=depth)
+
+
+def answer_cache():
+    return AnswerCache(default_cache_path())
+
+
+def simulator():
+    """The benchmark folder's simulator, as a module."""
+    sys.path.append(str(BENCHMARKS / "tools"))
+    import simulate
+
+    return simulate
+
+
+def save(name, rows):
+    """Print rows as they come, and write them to results/NAME.csv."""
+    kept = []
+    for row in rows:
+        kept.append({key: round(v, 4) if isinstance(v, float) else v for key, v in row.items()})
+        print(", ".join(f"{key}={value}" for key, value in kept[-1].items()), flush=True)
+    RESULTS.mkdir(exist_ok=True)
+    with (RESULTS / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
+        columns = dict.fromkeys(key for row in kept for key in row)
+        writer = csv.DictWriter(file, columns, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(kept)
+    return kept

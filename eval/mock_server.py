@@ -1,0 +1,129 @@
+"""An OpenAI-style server on loopback, with any delay and any fault. The tests use it too.
+
+By default it prefers the passage with the larger "worth=N", or else the longer one.
+"""
+
+import asyncio
+import json
+import math
+import re
+import sys
+import threading
+from typing import NamedTuple
+
+DROP, HANG = "drop", "hang"
+
+
+class Http(NamedTuple):
+    status: int
+    body: object
+    headers: tuple = ()
+
+
+def error(status, message="failed", code=None, **headers):
+    named = tuple((name.replace("_", "-"), value) for name, value in headers.items())
+    return Http(status, {"error": {"message": message, "code": code}}, named)
+
+
+def worth(text):
+    found = re.search(r"worth=(-?[\d.]+\d|-?\d)", text)
+    return float(found[1]) if found else len(text) / 200
+
+
+def margin(request):
+    prompt = request["messages"][-1]["content"]
+    if "Passage B:" not in prompt:
+        return worth(prompt)
+    first, second = prompt.split("Passage A:")[1].split("Passage B:")
+    return worth(first) - worth(second.split("\n")[0])
+
+
+def completion(request, text, alternatives=None, finish="stop"):
+    choice = {
+        "index": 0,
+        "message": {"role": "assistant", "content": text},
+        "finish_reason": finish,
+    }
+    if alternatives:
+        listed = [{"token": token, "logprob": logprob} for token, logprob in alternatives]
+        choice["logprobs"] = {"content": [{**listed[0], "top_logprobs": listed}]}
+    tokens = sum(len(str(message["content"])) for message in request["messages"]) // 4
+    usage = {"prompt_tokens": tokens, "completion_tokens": 1, "total_tokens": tokens + 1}
+    fields = {"id": "mock", "object": "chat.completion", "created": 0, "model": "mock"}
+    return Http(200, {**fields, "choices": [choice], "usage": usage})
+
+
+def judge(request):
+    z = max(-20, min(20, margin(request)))
+    labels = "AB" if "Passage B:" in request["messages"][-1]["content"] else ("Yes", "No")
+    chances = [(labels[0], -math.log1p(math.exp(-z))), (labels[1], -math.log1p(math.exp(z)))]
+    if not request.get("logprobs"):
+        return completion(request, labels[z < 0])
+    return completion(request, labels[z < 0], chances[:: -1 if z < 0 else 1], "length")
+
+
+class MockServer:
+    """`respond(request)` returns an `Http`, DROP or HANG."""
+
+    def __init__(self, respond=judge, delay=0.0, keeps_requests=True):
+        self.respond, self.delay, self.keeps_requests = respond, delay, keeps_requests
+        self.requests, self.heads = [], []
+        self.in_flight = self.most_in_flight = 0
+
+    def __enter__(self):
+        self._ready = threading.Event()
+        self._thread = threading.Thread(target=asyncio.run, args=[self._serve()], daemon=True)
+        self._thread.start()
+        self._ready.wait()
+        return self
+
+    def __exit__(self, *_):
+        self._loop.call_soon_threadsafe(self._stop.set)
+        self._thread.join()
+
+    async def _serve(self):
+        self._loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
+        server = await asyncio.start_server(self._connection, "127.0.0.1", 0, backlog=2048)
+        self.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
+        self._ready.set()
+        await self._stop.wait()
+        server.close()
+
+    async def _connection(self, reader, writer):
+        try:
+            while await self._exchange(reader, writer):
+                pass
+        except (asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
+            pass
+        finally:
+            writer.close()
+
+    async def _exchange(self, reader, writer):
+        head = (await reader.readuntil(b"\r\n\r\n")).decode()
+        length = int(re.search(r"content-length: (\d+)", head, re.IGNORECASE)[1])
+        request = json.loads(await reader.readexactly(length))
+        if self.keeps_requests:
+            self.requests.append(request)
+            self.heads.append(head)
+        reply = self.respond(request)
+        self.in_flight += 1
+        self.most_in_flight = max(self.most_in_flight, self.in_flight)
+        try:
+            await (reader.read() if reply == HANG else asyncio.sleep(self.delay))
+        finally:
+            self.in_flight -= 1
+        if reply in (DROP, HANG):
+            return False
+        is_page = isinstance(reply.body, str)
+        body = (reply.body if is_page else json.dumps(reply.body)).encode()
+        kind = "text/html" if is_page else "application/json"
+        headers = [("content-type", kind), ("content-length", len(body)), *reply.headers]
+        lines = [f"HTTP/1.1 {reply.status} X", *(f"{name}: {value}" for name, value in headers)]
+        writer.write("\r\n".join([*lines, "", ""]).encode() + body)
+        return True
+
+
+if __name__ == "__main__":
+    with MockServer(delay=float(sys.argv[1]), keeps_requests=False) as mock:
+        print(mock.url, flush=True)
+        sys.stdin.read()

@@ -1,0 +1,74 @@
+"""2,000 reranks, 32 at a time, over HTTP to a mock that fails a fifth of the requests."""
+
+import asyncio
+import gc
+import random
+import re
+import time
+from collections import Counter
+
+import psutil
+from common import save
+from mock_server import DROP, HANG, Http, MockServer, completion, error, judge
+
+from prp_active import Reranker
+from prp_active.judges import OpenAIJudge
+
+BUDGET, CANDIDATES, AT_ONCE = 15, 20, 32
+
+
+def soak(reranks):
+    received, rng = Counter(), random.Random(0)
+
+    def respond(request):
+        received[re.search(r"query (\d+)", request["messages"][0]["content"])[1]] += 1
+        if rng.random() >= 0.2:
+            return judge(request)
+        faults = [
+            error(429, retry_after_ms="5"),
+            error(503),
+            DROP,
+            Http(200, "<html>"),
+            completion(request, "Neither"),
+        ]
+        return HANG if rng.random() < 0.02 else rng.choice(faults)
+
+    totals, memory, numbers = Counter(), [], iter(range(reranks))
+
+    async def client(reranker):
+        for number in numbers:
+            texts = [f"text {at} worth={(at * 7 + number) % 20}" for at in range(CANDIDATES)]
+            result = await asyncio.wait_for(reranker.arerank(f"query {number}", texts), 120)
+            sent = received.pop(str(number))
+            totals.update(
+                lost=sorted(result.order) != list(range(CANDIDATES)),
+                passed=sent > BUDGET,
+                miscounted=sent > result.calls,
+                calls=result.calls,
+                failed=sum(result.failures.values()),
+            )
+            if (number + 1) % (reranks // 4) == 0:
+                gc.collect()
+                memory.append(round(psutil.Process().memory_info().rss / 1e6))
+
+    async def clients(url):
+        reranker = Reranker(OpenAIJudge("m", base_url=url, request_timeout=2), 5, BUDGET)
+        await asyncio.gather(*(client(reranker) for _ in range(AT_ONCE)))
+
+    started = time.monotonic()
+    with MockServer(respond, keeps_requests=False) as server:
+        asyncio.run(clients(server.url))
+    return {
+        "reranks": reranks,
+        "requests": totals["calls"],
+        "failed share": totals["failed"] / totals["calls"],
+        "candidates lost": totals["lost"],
+        "budgets passed": totals["passed"],
+        "miscounted": totals["miscounted"],
+        "MB after each quarter": " ".join(map(str, memory)),
+        "seconds": time.monotonic() - started,
+    }
+
+
+if __name__ == "__main__":
+    save("soak", [soak(2000)])

@@ -1,0 +1,125 @@
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import ir_measures
+import pytest
+from mock_server import error, judge
+from support import best, passages
+
+from prp_active import Profile
+from prp_active.cli import main
+
+TEXTS = passages(8)
+
+
+def run(*arguments):
+    return main([*map(str, arguments), "--judge", "openai:m"])
+
+
+def test_rerank_json_from_standard_input(server):
+    command = [sys.executable, "-m", "prp_active", "rerank", "q", "--judge", "openai:m", "--json"]
+    lines = "\n".join(json.dumps({"id": f"d{at}", "text": text}) for at, text in enumerate(TEXTS))
+    done = subprocess.run([*command, "--top-n", "2"], input=lines, capture_output=True, text=True)
+    result = json.loads(done.stdout)
+    assert [hit["id"] for hit in result["hits"]] == [f"d{at}" for at in best(TEXTS, 2)]
+    assert (result["calls"], len(result["order"]), done.stderr) == (len(server.requests), 8, "")
+
+
+def test_the_table_shows_text_as_text(server, capsys):
+    Path("p.txt").write_text("plain worth=1\n[bold]x[/red] \x1b[2J worth=9\n")
+    assert run("rerank", "q", "p.txt") == 0
+    _, first, second, *_ = capsys.readouterr().out.splitlines()
+    assert "[bold]x[/red]  [2J" in first
+    assert "plain" in second
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["rerank", "q", "absent.txt"], "absent.txt"),
+        (["rerank", " ", "absent.txt"], "query is empty"),
+        (["eval", "absent"], "no folder"),
+        (["eval", "."], "no corpus.jsonl"),
+        (["eval", "pumps", "--measure", "best@3"], "unknown measure"),
+        (["eval", "pumps", "--strategy", "pac:n=2"], "cannot use the strategy"),
+        (["serve", "--host", "0.0.0.0"], "needs an API key"),
+    ],
+)
+def test_errors_are_one_message(folder, capsys, arguments, message):
+    assert run(*arguments) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_eval_writes_what_it_prints(server, folder, capsys):
+    grid = (
+        "--strategy",
+        "bias-aware",
+        "pac:m=2,direction=both",
+        "--budget",
+        0,
+        6,
+        40,
+        "--seed",
+        0,
+        1,
+    )
+    more = "--measure", "nDCG@10", "RR(rel=2)@10", "--price", 2, "--limit", 6, "--output", "out"
+    assert run("eval", folder, "--run", folder / "first.run", *grid, *more) == 0
+    with open("out/summary.csv") as file:
+        rows = [row for row in csv.DictReader(file) if row["measure"] == "nDCG@10"]
+    assert len(rows) == 5
+    assert float(rows[0]["value"]) < 0.8
+    assert float(rows[2]["value"]) == pytest.approx(1)
+    assert float(rows[2]["p_value"]) < 0.01 < float(rows[2]["gain_low"])
+    assert float(rows[1]["money"]) == pytest.approx(float(rows[1]["tokens"]) * 2e-6)
+    assert f"{float(rows[1]['value']):.4f}" in capsys.readouterr().out
+    assert Path("out/quality.png").read_bytes().startswith(b"\x89PNG")
+
+    lines = [line.split() for line in (folder / "qrels/test.tsv").read_text().splitlines()[1:73]]
+    qrels = [ir_measures.Qrel(query, doc, int(grade)) for query, doc, grade in lines]
+    written = [
+        ir_measures.read_trec_run(str(path)) for path in Path("out").glob("*aware.budget-6.*")
+    ]
+    values = [(ir_measures.nDCG @ 10).calc_aggregate(qrels, each) for each in written]
+    assert sum(values) / 2 == pytest.approx(float(rows[1]["value"]))
+
+
+def test_an_interrupted_eval_pays_for_nothing_twice(server, folder, capsys):
+    arguments = (
+        "eval",
+        folder,
+        "--budget",
+        10,
+        "--json",
+        "--concurrent-queries",
+        1,
+        "--max-concurrency",
+        1,
+    )
+    server.respond = lambda r: error(401) if len(server.requests) > 50 else judge(r)
+    assert run(*arguments) == 1
+    server.respond, paid = judge, {str(request) for request in server.requests[:50]}
+    server.requests.clear()
+    assert run(*arguments) == 0
+    assert paid.isdisjoint(map(str, server.requests))
+    assert json.loads(capsys.readouterr().out)[1]["cached"] == pytest.approx(50 / 12)
+
+
+def test_budget_0_loads_no_model(folder, capsys):
+    assert main(["eval", str(folder), "--budget", "0", "--judge", "hf:./absent", "--json"]) == 0
+    assert [row["strategy"] for row in json.loads(capsys.readouterr().out)] == ["first stage"]
+
+
+def test_calibrate(server, folder, capsys):
+    Path("few.jsonl").write_text('{"query": "q", "better": "a", "worse": "b"}')
+    assert run("calibrate", "few.jsonl") == 0
+    assert "too few" in capsys.readouterr().out
+    assert not server.requests
+    assert not Path("judge-profile.json").exists()
+    assert run("calibrate", folder, "--run", folder / "first.run") == 0
+    assert "agrees with 100%" in capsys.readouterr().out
+    assert Profile.load("judge-profile.json").position_bias.value == pytest.approx(0, abs=0.01)
+    assert run("eval", folder, "--profile", "judge-profile.json", "--limit", 2) == 0

@@ -1,0 +1,223 @@
+import asyncio
+import copy
+import itertools
+import logging
+import pickle
+import time
+import traceback
+
+import openai
+import pytest
+from mock_server import DROP, HANG, Http, completion, error, judge, margin
+from support import best, passages
+
+from prp_active import JudgeError, Reranker
+from prp_active.judges import OpenAIJudge
+
+TEXTS = passages(12)
+KEY = "sk-very-secret"
+
+
+def rerank(judge="openai:m", budget=60, **options):
+    return Reranker(judge, 3, budget, **options).rerank("q", TEXTS)
+
+
+def test_one_token_with_logprobs(server):
+    result = rerank()
+    assert result.order[:3] == best(TEXTS, 3)
+    assert result.calls == len(server.requests) == result.completion_tokens
+    assert {(each["max_tokens"], each["top_logprobs"]) for each in server.requests} == {(1, 20)}
+
+
+def reasoning_model(request):
+    for name in ("max_tokens", "logprobs", "temperature"):
+        if name in request:
+            return error(400, f"Unsupported parameter: '{name}' is not supported with this model.")
+    if request["max_completion_tokens"] < 1000:
+        return completion(request, "", finish="length")
+    return judge(request)
+
+
+def five_alternatives(request):
+    if request["top_logprobs"] > 5:
+        return error(400, "Invalid value for 'top_logprobs': must be less than or equal to 5.")
+    return judge(request)
+
+
+def forbids_logprobs(request):
+    return (
+        error(403, "You are not allowed to request logprobs")
+        if "logprobs" in request
+        else judge(request)
+    )
+
+
+def gateway(request):
+    if request["max_tokens"] == 1:
+        return completion(request, "A", finish="length")
+    return completion(request, f"A fair question. Passage {'AB'[margin(request) < 0]} is better.")
+
+
+def thinker(request):
+    if request["max_tokens"] == 1:
+        return completion(request, "<think>", [("<think>", 0.0), ("A", -20.0)], "length")
+    return completion(request, f"<think>A or B?</think>**{'AB'[margin(request) < 0]}**")
+
+
+@pytest.mark.parametrize(
+    ("respond", "lessons"),
+    [
+        (reasoning_model, 4),
+        (five_alternatives, 1),
+        (forbids_logprobs, 1),
+        (gateway, 1),
+        (thinker, 1),
+    ],
+)
+def test_the_dialect_is_learned_once(server, respond, lessons):
+    server.respond = respond
+    reranker = Reranker("openai:m", 3, 60)
+    for expected in (lessons, 0):
+        server.requests.clear()
+        result = reranker.rerank("q", TEXTS)
+        assert result.order[:3] == best(TEXTS, 3)
+        assert result.calls == len(server.requests)
+        assert result.calls - len({str(each["messages"]) for each in server.requests}) == expected
+        assert not result.failures
+
+
+FAULTS = {
+    "rate limit": error(429, retry_after_ms="5"),
+    "HTTP 503": error(503),
+    "HTTP 400": error(400, code="content_filter"),
+    "connection error": DROP,
+    "timeout": HANG,
+    "bad reply: JSONDecodeError": Http(200, "<html>Sign in</html>"),
+    "bad reply: KeyError": error(200),
+}
+
+
+@pytest.mark.parametrize("kind", FAULTS)
+def test_a_fault_costs_only_evidence(server, kind):
+    turns = itertools.cycle([False, False, False, True])
+    server.respond = lambda request: FAULTS[kind] if next(turns) else judge(request)
+    result = rerank(OpenAIJudge("m", request_timeout=1), budget=40)
+    assert result.order[0] == best(TEXTS, 1)[0]
+    assert result.calls == len(server.requests) <= 40
+    assert result.failures == {kind: result.calls // 4}
+
+
+def test_a_refusal_never_moves_an_answer_to_another_pair(server):
+    turns = itertools.cycle([False, True, False])
+    server.respond = lambda request: (
+        completion(request, "Neither.") if next(turns) else judge(request)
+    )
+    result = rerank(budget=100)
+    assert result.order[:3] == best(TEXTS, 3)
+    assert result.failures["unusable answer"] > 3
+
+
+def test_retry_after_holds_back_every_request(server):
+    times = []
+
+    def respond(request):
+        times.append(time.monotonic())
+        return error(429, retry_after="0.6") if len(times) == 1 else judge(request)
+
+    server.respond = respond
+    assert rerank().failures == {"rate limit": 1}
+    assert min(times[1:]) - times[0] >= 0.6
+
+
+def test_a_long_retry_after_ends_the_rerank(server):
+    server.respond = lambda r: (
+        judge(r) if len(server.requests) < 9 else error(429, retry_after="900")
+    )
+    result = rerank()
+    assert (result.stop_reason, result.error) == ("rate limit", None)
+    assert result.calls == len(server.requests) <= 12
+
+
+@pytest.mark.parametrize("answered", [0, 8])
+def test_timeout_returns_the_order_so_far(server, answered):
+    server.respond = lambda request: judge(request) if len(server.requests) <= answered else HANG
+    result = rerank(timeout=1.5)
+    assert result.stop_reason == "timeout"
+    assert result.failures == {"timeout": len(server.requests) - answered}
+    assert (result.order == list(range(12))) == (result.error is not None) == (not answered)
+
+
+@pytest.mark.parametrize(
+    ("reply", "message", "most_requests"),
+    [
+        (error(401, f"Incorrect API key provided: {KEY}"), "refused the API key", 2),
+        (error(429, code="insufficient_quota"), "no quota", 2),
+        (error(404, code="model_not_found"), "model not found", 2),
+        (error(500), "no usable answer.*HTTP 500", 36),
+        (Http(200, {"choices": [{"message": {"content": None, "refusal": "No"}}]}), "unusable", 12),
+    ],
+)
+def test_a_judge_that_cannot_work(server, caplog, reply, message, most_requests):
+    server.respond = lambda request: reply
+    broken = OpenAIJudge("m", api_key=KEY)
+    with pytest.raises(JudgeError, match=message) as raised:
+        rerank(broken, budget=500)
+    assert len(server.requests) <= most_requests
+    with caplog.at_level(logging.DEBUG, "prp_active"):
+        kept = rerank(broken, on_error="keep")
+    assert (kept.order, kept.stop_reason) == (list(range(12)), "error")
+    assert kept.error in caplog.text
+    told = caplog.text + "".join(traceback.format_exception(raised.value))
+    assert KEY not in told
+    assert "pumps" not in told
+
+
+def test_no_key_and_no_server(monkeypatch):
+    with pytest.raises(JudgeError, match="connection error"):
+        rerank()
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    with pytest.raises(JudgeError, match="OPENAI_API_KEY"):
+        Reranker("openai:m")
+
+
+@pytest.mark.parametrize("kind", ["OpenAI", "AsyncOpenAI", "AzureOpenAI", "AsyncAzureOpenAI"])
+def test_the_callers_client(server, kind):
+    where = (
+        {"azure_endpoint": server.url, "api_version": "1"}
+        if "Azure" in kind
+        else {"base_url": server.url}
+    )
+    client = getattr(openai, kind)(api_key=KEY, default_headers={"x-team": "search"}, **where)
+    server.respond = lambda request: error(500) if len(server.requests) == 2 else judge(request)
+    reranker = Reranker(OpenAIJudge("m", client=client), 3, 60)
+    for twin in (reranker, copy.deepcopy(reranker), pickle.loads(pickle.dumps(reranker)), reranker):
+        before = len(server.requests)
+        result = asyncio.run(twin.arerank("q", TEXTS))
+        assert result.order[:3] == best(TEXTS, 3)
+        assert result.calls == len(server.requests) - before
+        assert KEY not in repr(twin) + repr(twin.options)
+    assert len({head.split("\r\n")[0] for head in server.heads}) == 1
+    assert all(KEY in head and "x-team: search" in head for head in server.heads)
+    assert client.max_retries == 2
+
+
+def test_criterion_prompt_and_extra_body(server):
+    rerank(criterion="more recent", budget=1)
+    rerank(prompt='{"q": {query}} Passage A: {first} Passage B: {second}', budget=1)
+    rerank(OpenAIJudge("m", extra_body={"reasoning_effort": "none"}), budget=1)
+    recent, whole, _ = (each["messages"][0]["content"] for each in server.requests)
+    assert recent.startswith("Which passage is more recent,")
+    assert whole.startswith('{"q": "q"} Passage A: "a passage')
+    assert server.requests[2]["reasoning_effort"] == "none"
+
+
+def test_a_default_sized_chunk_is_shown_whole(server):
+    chunk = "A sentence of about eight tokens here. " * 125
+    Reranker("openai:m").rerank("q", [chunk + "worth=1", chunk + "worth=2"])
+    assert server.requests[0]["messages"][0]["content"].count("eight") == 250
+
+
+def test_passages_that_differ_only_where_cut_make_no_repeated_prompt(server):
+    texts = ["Filler words here. " * 50 + f"Ending {number}." for number in range(9)]
+    Reranker(OpenAIJudge("m", passage_tokens=32)).rerank("q", texts)
+    assert len(server.requests) == 1

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import soft
+
+from prp_active import Reranker
+from prp_active.prior import build_prior
+from prp_active.similarity import lexical_similarity
+
+
+def order(texts="abc", scores=None, query="q", prior="first-stage", **call):
+    return Reranker(soft, budget=0, prior=prior).rerank(query, list(texts), scores, **call).order
+
+
+@pytest.mark.parametrize(
+    ("scores", "expected"),
+    [
+        ([15.2, 11.0, 3.0], [0, 1, 2]),
+        ([0.1, 0.1, 0.9], [0, 1, 2]),
+        ([2, 2, 2], [0, 1, 2]),
+        ([0.2, 0.9, 0.5], [1, 2, 0]),
+        ([0.2, 0.9, None], [0, 1, 2]),
+    ],
+    ids=["falling", "distances", "equal", "no order", "missing"],
+)
+def test_scores(scores, expected):
+    assert order(scores=scores) == expected
+
+
+def test_unordered_scores_are_never_distances():
+    assert order(scores=[1, 2, 3], ordered=False) == [2, 1, 0]
+
+
+@given(st.floats(1e-6, 1e6), st.floats(-100, 100), st.sampled_from([1, -1]))
+def test_scale_does_not_matter(factor, shift, sign):
+    scores = np.array([9.0, 8.5, 4.0, 3.9, 1.0])
+    plain, moved = (
+        build_prior("first-stage", "q", "abcde", each, True).strength
+        for each in (scores, sign * factor * scores + shift)
+    )
+    assert moved == pytest.approx(plain, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("query", "texts", "first"),
+    [
+        ("pump", ["a valve", "a pump"], 1),
+        ("pump", ["a valve", "the pump", "one pump", "my pump"], 1),
+        ("水泵保修", ["今天天气很好", "这台水泵的保修期是两年"], 1),
+        ("किताब", ["कुत्ता बड़ा", "यह किताब है"], 1),
+        ("pump", ["", "?"], 0),
+    ],
+)
+def test_bm25_on_tiny_sets(query, texts, first):
+    assert order(texts, query=query, prior="bm25")[0] == first
+    assert order(texts, query=query, ordered=False)[0] == first
+
+
+def test_any_scorer_or_none():
+    assert order(prior=lambda query, texts: [1, 2, 3]) == [2, 1, 0]
+    assert not build_prior("none", "q", "abc", np.array([1.0, 9, 2]), True).strength.any()
+
+
+def test_similarity_without_spaces():
+    cosines = lexical_similarity(["水泵的保修期是两年", "水泵保修两年", "今天天气很好", "?"])
+    assert cosines[0, 1] > 0.3
+    assert cosines[0, 2] == cosines[0, 3] == 0

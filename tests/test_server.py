@@ -1,0 +1,158 @@
+import signal
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import cohere
+import httpx
+import pytest
+from mock_server import HANG, MockServer, error, judge
+from support import best, free_port, is_listening, passages, wait_until
+
+from prp_active.server import check_address
+
+TEXTS = passages(8)
+KEY = "sesame"
+
+
+@contextmanager
+def serving(model, *options):
+    port = free_port()
+    command = [
+        sys.executable,
+        "-m",
+        "prp_active",
+        "serve",
+        "--judge",
+        "openai:m",
+        "--port",
+        str(port),
+    ]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPENAI_BASE_URL", model.url)
+        process = subprocess.Popen(
+            [*command, *options], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+    try:
+        wait_until(lambda: is_listening(port))
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60) as client:
+            yield client, process
+    finally:
+        process.kill()
+        process.communicate()
+
+
+@pytest.fixture(scope="module")
+def shared():
+    with (
+        MockServer() as model,
+        serving(model, "--api-key", KEY, "--budget", "40", "--max-queue", "2") as (client, _),
+    ):
+        client.headers["authorization"] = f"Bearer {KEY}"
+        yield client, model
+
+
+@pytest.fixture
+def client(shared):
+    shared[1].respond = judge
+    return shared[0]
+
+
+def post(client, timeout=60, **fields):
+    return client.post(
+        "/rerank", json={"query": "q", "documents": TEXTS, **fields}, timeout=timeout
+    )
+
+
+@pytest.mark.parametrize("kind", [cohere.Client, cohere.ClientV2])
+def test_the_cohere_client(client, kind):
+    found = kind(api_key=KEY, base_url=str(client.base_url)).rerank(
+        model="any", query="q", documents=TEXTS, top_n=3
+    )
+    assert [each.index for each in found.results] == best(TEXTS, 3)
+    assert 1 > found.results[0].relevance_score > found.results[2].relevance_score > 0
+
+
+def test_fields(client, shared):
+    documents = [{"text": text} for text in TEXTS]
+    found = post(
+        client, documents=documents, top_n=None, return_documents=True, model="hf:/x", other=1
+    ).json()
+    assert [each["document"] for each in found["results"]] == [
+        documents[at] for at in best(TEXTS, 8)
+    ]
+    assert {request["model"] for request in shared[1].requests} == {"m"}
+    assert post(client, budget=3).json()["prp_active"]["calls"] == 3
+    assert post(client, documents=[]).json()["results"] == []
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"query": None}, "query"),
+        ({"query": " "}, "query"),
+        ({"documents": "one"}, "documents"),
+        ({"documents": ["a", {"image": "x"}]}, "documents.1"),
+        ({"documents": ["a" * 1_000_001]}, "documents[0]"),
+        ({"top_n": 0}, "top_n"),
+        ({"budget": 41}, "budget"),
+    ],
+)
+def test_a_malformed_request_names_its_field(client, fields, named):
+    response = post(client, **fields)
+    assert response.status_code == 422
+    assert response.json()["detail"].startswith(named)
+
+
+def test_refusals(client, shared):
+    assert client.post("/rerank", content="{").status_code == 422
+    assert client.post("/rerank", headers={"authorization": "Bearer no"}).status_code == 401
+    assert httpx.get(client.base_url.join("/health")).json() == {"status": "ok"}
+    assert client.post("/rerank", content=iter([b" " * 10**6] * 11)).status_code == 413
+    with socket.create_connection(("127.0.0.1", client.base_url.port)) as raw:
+        head = f"Host: x\r\nAuthorization: Bearer {KEY}\r\nContent-Length: 99000000"
+        raw.sendall(f"POST /rerank HTTP/1.1\r\n{head}\r\n\r\n".encode())
+        assert b" 413 " in raw.recv(100)
+    shared[1].respond = lambda request: error(401)
+    assert post(client).status_code == 502
+
+
+def test_a_full_queue_and_clients_that_leave(client, shared):
+    model = shared[1]
+    model.respond = lambda request: HANG
+    with ThreadPoolExecutor(2) as threads:
+        leavers = [threads.submit(post, client, timeout=3, budget=1) for _ in range(2)]
+        wait_until(lambda: model.in_flight == 2)
+        assert post(client).status_code == 429
+    assert all(isinstance(each.exception(), httpx.ReadTimeout) for each in leavers)
+    wait_until(lambda: model.in_flight == 0, 10)
+    model.respond = judge
+    assert post(client).status_code == 200
+
+
+def test_shutdown_finishes_the_request_in_hand():
+    with (
+        MockServer(delay=0.3) as model,
+        serving(model) as (client, process),
+        ThreadPoolExecutor() as threads,
+    ):
+        assert client.post("/rerank", headers={"origin": "null"}).status_code == 403
+        pending = threads.submit(post, client)
+        wait_until(lambda: model.requests)
+        process.send_signal(signal.SIGINT)
+        assert pending.result().status_code == 200
+        assert process.wait(30) == 0
+        log = process.stdout.read()
+    assert "Traceback" not in log
+    assert "pumps" not in log
+
+
+def test_only_loopback_goes_without_a_key():
+    for host in ("127.0.0.1", "::1", "localhost"):
+        check_address(host, None)
+    for host in ("0.0.0.0", "::", "", "a-name"):
+        check_address(host, KEY)
+        with pytest.raises(ValueError, match="API key"):
+            check_address(host, "")
