@@ -6,10 +6,11 @@ By default it prefers the passage with the larger "worth=N", or else the longer 
 import asyncio
 import json
 import math
+import os
 import re
-import sys
 import threading
 from typing import NamedTuple
+from unittest import mock
 
 DROP, HANG = "drop", "hang"
 
@@ -81,6 +82,10 @@ class MockServer:
         self._loop.call_soon_threadsafe(self._stop.set)
         self._thread.join()
 
+    def as_default(self):
+        """A context in which "openai:MODEL" means this server."""
+        return mock.patch.dict(os.environ, OPENAI_BASE_URL=self.url, OPENAI_API_KEY="unused")
+
     async def _serve(self):
         self._loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
         server = await asyncio.start_server(self._connection, "127.0.0.1", 0, backlog=2048)
@@ -121,9 +126,3 @@ class MockServer:
         lines = [f"HTTP/1.1 {reply.status} X", *(f"{name}: {value}" for name, value in headers)]
         writer.write("\r\n".join([*lines, "", ""]).encode() + body)
         return True
-
-
-if __name__ == "__main__":
-    with MockServer(delay=float(sys.argv[1]), keeps_requests=False) as mock:
-        print(mock.url, flush=True)
-        sys.stdin.read()

@@ -15,10 +15,10 @@ from prp_active.result import Result
 with needs_extra("llamaindex"):
     from llama_index.core import Settings
     from llama_index.core.callbacks import CallbackManager, CBEventType, EventPayload
-    from llama_index_instrumentation import get_dispatcher
     from llama_index.core.instrumentation.events.rerank import ReRankEndEvent, ReRankStartEvent
     from llama_index.core.postprocessor.types import BaseNodePostprocessor
     from llama_index.core.schema import MetadataMode, NodeWithScore, QueryBundle
+    from llama_index_instrumentation import get_dispatcher
 
 _dispatcher = get_dispatcher(__name__)
 Nodes = list[NodeWithScore]

@@ -21,9 +21,8 @@ def isolated(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def server(monkeypatch):
-    with MockServer() as mock:
-        monkeypatch.setenv("OPENAI_BASE_URL", mock.url)
+def server():
+    with MockServer() as mock, mock.as_default():
         yield mock
 
 

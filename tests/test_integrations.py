@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from huggingface_hub.constants import HF_HOME
 from support import ROOT, SMALL_T5, passages
 
 from prp_active import Reranker
@@ -40,8 +41,16 @@ def test_ray_gives_the_same_result_as_one_process():
         "".join(json.dumps(job) + "\r\n\r\n" for job in jobs), encoding="utf-8-sig"
     )
     options = "--judge", f"hf:{SMALL_T5}", "--budget", "6", "--workers", "2", "--cpus", "0.4"
-    # Keeps Ray on loopback, and from reporting usage.
-    local = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    # Keeps Ray on loopback. Without this file it asks cloud metadata services where it runs.
+    Path("ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
+    local = {
+        "HOME": str(Path.cwd()),
+        "HF_HOME": HF_HOME,
+        "http_proxy": "http://127.0.0.1:9",
+        "no_proxy": "127.0.0.1,localhost",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+    }
     run("ray_batch.py", str(Path("in.jsonl").resolve()), "out.jsonl", *options, **local)
     found = {
         row["id"]: row["order"]

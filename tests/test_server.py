@@ -30,8 +30,7 @@ def serving(model, *options):
         "--port",
         str(port),
     ]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("OPENAI_BASE_URL", model.url)
+    with model.as_default():
         process = subprocess.Popen(
             [*command, *options], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )

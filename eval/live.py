@@ -1,0 +1,75 @@
+"""Live Flan-T5-large. Run: python eval/live.py SUITE
+
+Answers are cached, so a run can be stopped and resumed.
+On two CPU cores a call takes 0.2 to 0.8 s.
+"""
+
+import sys
+
+import numpy as np
+from common import MODEL, dataset, save
+
+from prp_active.cache import default_cache_path
+from prp_active.evaluation import evaluate
+from prp_active.evaluation.metrics import interval, paired_p_value
+from prp_active.judges import LocalJudge
+
+DL = [("dl19", "bm25", None), ("dl20", "bm25", None)]
+DENSE = [(name, run, None) for name in ("dl19", "dl20") for run in ("splade", "tasb")]
+# Each is (data set, first stage, query limit)s, strategies, budgets.
+SUITES = {
+    "dl": (DL, ["bias-aware"], [10, 20, 30, 50]),
+    "scifact-sample": ([("scifact", "bm25", 40)], ["bias-aware"], [None]),
+    "hybrid": (DL, ["hybrid"], [50]),
+    "paper1": (DL[:1], ["mohajer", "pac"], [None]),
+    "no-harm": (
+        [(name, "bm25", 100) for name in ("scifact", "nfcorpus", "cranfield")] + DENSE,
+        ["bias-aware"],
+        [None],
+    ),
+    "dense": (DENSE, ["bias-aware"], [None]),
+    "dl23": ([("dl23", "bm25", None)], ["bias-aware", "hybrid"], [None]),
+}
+
+
+def rows(sets, strategies, budgets):
+    datasets = [dataset(*each) for each in sets]
+    report = evaluate(
+        datasets,
+        LocalJudge(MODEL),
+        strategies=strategies,
+        budgets=budgets,
+        cache=default_cache_path(),
+        concurrent_queries=1,
+    )
+    by_setting = {}
+    for row in report.rows:
+        by_setting.setdefault((row.strategy, row.budget), []).append(row)
+        yield {
+            key: value
+            for key, value in row.flat().items()
+            if key not in ("cached", "seconds", "money")
+        }
+    if len(datasets) > 1:
+        yield from _pooled(by_setting)
+
+
+def _pooled(by_setting):
+    before = None
+    for (strategy, budget), found in by_setting.items():
+        values = np.concatenate([list(row.per_query.values()) for row in found])
+        before = values if before is None else before
+        yield {
+            "dataset": "pooled", "strategy": strategy, "budget": budget, "queries": len(values),
+            **dict(zip(("value", "low", "high"), interval(values), strict=True)),
+            **dict(zip(("gain", "gain_low", "gain_high"), interval(values - before), strict=True)),
+            "p_value": paired_p_value(values - before),
+            **{name: float(np.mean([getattr(row.cost, name) for row in found])) for name in ("calls", "rounds", "tokens")},
+            "mean of sets": float(np.mean([row.value.mean for row in found])),
+        }  # fmt: skip
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2 or sys.argv[1] not in SUITES:
+        sys.exit(f"name a suite: {', '.join(SUITES)}")
+    save(f"live_{sys.argv[1]}", rows(*SUITES[sys.argv[1]]))

@@ -1,0 +1,114 @@
+"""Simulated judges on DL19 and DL20, which are tuning sets. Run: python eval/simulated.py SUITE"""
+
+import sys
+from dataclasses import replace
+from statistics import fmean
+
+import ir_measures
+import numpy as np
+from common import BENCHMARKS, RESULTS, save, simulator
+
+from prp_active import Reranker
+from prp_active.evaluation.plot import Point, draw_curves
+from prp_active.strategies import BY_NAME, BiasAware
+
+simulate = simulator()
+FLAN = "flan-t5-large"
+SORTS = [name for name in BY_NAME if name not in ("bias-aware", "hybrid")]
+
+
+def figures(budget, judges=tuple(simulate.POSITION_BIAS), **options):
+    found = [simulate.measure(judge, budget, **options) for judge in judges]
+    means = {
+        name: fmean(getattr(each, name) for each in found) for name in ("ndcg", "calls", "rounds")
+    }
+    return {"budget": budget, **means}
+
+
+def default():
+    for budget in (10, 20, 30, 50):
+        yield {"setting": "bias-aware", **figures(budget)}
+    yield {"setting": "order only", **figures(30, order_only=True)}
+    yield {"setting": "bare verdicts", **figures(50, verdicts_only=True)}
+    yield {"setting": "hybrid", **figures(50, strategy="hybrid")}
+
+
+def ablation():
+    changes = {
+        "nothing": {},
+        "confidence (bare verdicts)": {"verdicts_only": True},
+        "the kernel": {"strategy": BiasAware(similarity=0)},
+        "feedback": {"strategy": BiasAware(feedback=False)},
+        "the first stage's lasting share": {"strategy": BiasAware(first_stage_share=0)},
+        "the first stage altogether": {"prior": "none"},
+        "position bias": {"strategy": BiasAware(tau=1e-3)},
+        "choosing by DCG (round-robin)": {"strategy": BiasAware(acquisition="round-robin")},
+    }
+    for name, options in changes.items():
+        yield {"without": name, **figures(30, **options)}
+
+
+def top_5_of_20():
+    measure = ir_measures.nDCG @ 5
+    topics = [
+        each for year in ("dl19", "dl20") for each in simulate.topics(BENCHMARKS / "data" / year)
+    ]
+    qrels = {topic.id: topic.qrels for topic in topics}
+    short = [
+        replace(t, doc_ids=t.doc_ids[:20], texts=t.texts[:20], scores=t.scores[:20]) for t in topics
+    ]
+    for name, strategy in (
+        ("bias-aware", "bias-aware"),
+        ("allpairs", BY_NAME["allpairs"](direction="both")),
+    ):
+        values, results = [], []
+        for model, seed in ((model, seed) for model in simulate.POSITION_BIAS for seed in range(2)):
+            run = {}
+            for topic in short:
+                judge = simulate.SimulatedJudge(topic, model, seed, False)
+                results.append(
+                    Reranker(judge, 5, strategy=strategy, seed=seed).rerank(
+                        topic.query, topic.texts, topic.scores
+                    )
+                )
+                run[topic.id] = {topic.doc_ids[hit.index]: hit.score for hit in results[-1].hits}
+            values.append(measure.calc_aggregate(qrels, run))
+        calls, rounds = np.mean([(result.calls, result.rounds) for result in results], 0).tolist()
+        yield {"strategy": name, "nDCG@5": fmean(values), "calls": calls, "rounds": rounds}
+
+
+def paper1():
+    for name in ("mohajer", "pac", "bubblesort"):
+        yield {"strategy": name, **figures(300, [FLAN], seeds=range(10), strategy=name)}
+
+
+def curves():
+    points = []
+    for direction in ("random", "both"):
+        for name in ("bias-aware", *SORTS):
+            is_sort = name in SORTS
+            strategy = BY_NAME[name](direction=direction) if is_sort else name
+            for budget in (50, 100, 200, 300, 500) if is_sort else (10, 20, 30, 50, 100):
+                row = figures(budget, [FLAN], seeds=range(1), strategy=strategy)
+                points.append(
+                    Point(
+                        f"sorts in {direction} direction (simulated)",
+                        name,
+                        row["calls"],
+                        row["ndcg"],
+                    )
+                )
+                yield {"strategy": name, "direction": direction if is_sort else "random", **row}
+                if row["calls"] < 0.95 * budget:
+                    break
+    bm25 = figures(0, [FLAN], seeds=range(1))["ndcg"]
+    points += [Point(panel, "BM25", 0, bm25) for panel in {point.panel for point in points}]
+    draw_curves(points, "nDCG@10, DL19 and DL20", RESULTS / "simulated_curves.png")
+
+
+SUITES = {suite.__name__: suite for suite in (default, ablation, top_5_of_20, paper1, curves)}
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2 or sys.argv[1] not in SUITES:
+        sys.exit(f"name a suite: {', '.join(SUITES)}")
+    save(f"simulated_{sys.argv[1]}", SUITES[sys.argv[1]]())
