@@ -12,6 +12,7 @@ from common import MODEL, dataset, save
 from prp_active.cache import default_cache_path
 from prp_active.evaluation import evaluate
 from prp_active.evaluation.metrics import interval, paired_p_value
+from prp_active.evaluation.report import Cost
 from prp_active.judges import LocalJudge
 
 DL = [("dl19", "bm25", None), ("dl20", "bm25", None)]
@@ -59,12 +60,13 @@ def _pooled(by_setting):
     for (strategy, budget), found in by_setting.items():
         values = np.concatenate([list(row.per_query.values()) for row in found])
         before = values if before is None else before
+        cost = Cost(*np.mean([row.cost[:-1] for row in found], 0))
         yield {
             "dataset": "pooled", "strategy": strategy, "budget": budget, "queries": len(values),
             **dict(zip(("value", "low", "high"), interval(values), strict=True)),
             **dict(zip(("gain", "gain_low", "gain_high"), interval(values - before), strict=True)),
             "p_value": paired_p_value(values - before),
-            **{name: float(np.mean([getattr(row.cost, name) for row in found])) for name in ("calls", "rounds", "tokens")},
+            **{name: float(getattr(cost, name)) for name in ("calls", "rounds", "tokens")},
             "mean of sets": float(np.mean([row.value.mean for row in found])),
         }  # fmt: skip
 

@@ -5,10 +5,12 @@ Server, load and mock share this machine. The mock is reached over HTTP, or is a
 
 import asyncio
 import contextlib
+import io
 import multiprocessing
 import socket
 import time
 
+import aiohttp
 import numpy as np
 from common import dataset, save
 from mock_server import MockServer
@@ -34,13 +36,11 @@ def run_server(port, url):
         if url
         else SlowJudge("slow", NO_LIMIT)
     )
-    with contextlib.redirect_stdout(None):
+    with contextlib.redirect_stdout(io.StringIO()):
         serve(Reranker(judge), port=port)
 
 
 async def load(port, clients, seconds, topics):
-    import aiohttp
-
     latencies, errors, end = [], 0, time.monotonic() + seconds
 
     async def client(session, topic):

@@ -20,6 +20,8 @@ from prp_active.judges.base import Adapted, CallFailed, Judge, Reply, Request
 Progress = Callable[[int, int], object]
 UNUSABLE = "unusable answer"
 _RETRIES = 2
+# Enough to recover, should a new server refuse a whole round.
+_AMPLE_BUDGET = 50
 _FIRST_BACKOFF = 0.1
 
 
@@ -80,13 +82,14 @@ class Dispatcher:
         while True:
             is_sent = False
             try:
-                async with gate.turn(self.deadline):
+                async with gate.turn(self.deadline, self.budget >= _AMPLE_BUDGET):
                     if self.calls >= self.budget:
                         return
                     self.calls, calls, is_sent = self.calls + 1, calls + 1, True
                     reply = await self._ask(request, gate)
                 break
             except Adapted:
+                gate.expects_refusal = True
                 self._finish(1)
             except CallFailed as failure:
                 self.last_failure = failure

@@ -13,6 +13,7 @@ from functools import cache
 import numpy as np
 
 from prp_active import covariates
+from prp_active.blas import one_blas_thread
 from prp_active.candidates import Items
 from prp_active.dispatch import Dispatcher, Progress
 from prp_active.errors import JudgeError
@@ -63,12 +64,17 @@ class Driver:
         self._rounds = 0
         self._search: Search | None = None
         self._stop: StopReason = "nothing to rank"
+        self._plan = self._plan_rounds()
 
-    def rounds(self) -> Iterator[list[Request]]:
-        """Yields each round's requests, to be passed to `dispatcher.send` before the next."""
+    @one_blas_thread()
+    def next_round(self) -> list[Request]:
+        """The requests to pass to `dispatcher.send` before asking again; none at the end."""
+        return next(self._plan, [])
+
+    def _plan_rounds(self) -> Iterator[list[Request]]:
         dispatcher, judge, query = self.dispatcher, self._options.judge, self._job.query
         items = self._items
-        if dispatcher.budget == 0 and self._job.budget == 0:
+        if self._job.budget == 0:
             self._stop = "budget"
             return
         if len(self._job.texts) > 1 and items.unreadable:
@@ -118,9 +124,11 @@ class Driver:
         texts = [job.texts[index] for index in indexes]
 
         def similarity(count: int) -> Floats:
+            lexical = lexical_similarity(texts[:count])
             if job.embeddings is None:
-                return lexical_similarity(texts[:count])
-            return embedding_similarity(job.embeddings[indexes[:count]])
+                return lexical
+            # The mean ranks better than either alone.
+            return (lexical + embedding_similarity(job.embeddings[indexes[:count]])) / 2
 
         return Task(
             strength=self._prior.strength[indexes],
@@ -144,6 +152,7 @@ class Driver:
         self._times_asked[pair] += 1
         return pair[:: 1 if (coin + self._times_asked[pair]) % 2 else -1]
 
+    @one_blas_thread()
     def result(self, error: JudgeError | None = None) -> Result:
         if error is not None and self._options.on_error == "raise":
             raise error

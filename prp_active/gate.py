@@ -12,7 +12,8 @@ from prp_active.judges.base import CallFailed, Judge
 
 # A caller is better served by the order so far than by a longer wait.
 LONGEST_PAUSE = 20.0
-_SCOUT_PATIENCE = 1.0
+# How long requests wait for the scout: until it is likely back, or just for a quick refusal.
+_SCOUT_PATIENCE, _HEAD_START = 1.0, 0.08
 
 
 class Gate:
@@ -20,6 +21,7 @@ class Gate:
         self._slots = asyncio.Semaphore(judge.max_concurrency)
         self._paused_until = 0.0
         self._is_scouted = not judge.needs_scouting
+        self.expects_refusal = judge.expects_refusal
         self._scout: tuple[float, asyncio.Event] | None = None
 
     @classmethod
@@ -34,8 +36,8 @@ class Gate:
         self._is_scouted = True
 
     @asynccontextmanager
-    async def turn(self, deadline: float) -> AsyncIterator[None]:
-        async with self._slots, self._scouting(deadline):
+    async def turn(self, deadline: float, can_lose_a_round: bool) -> AsyncIterator[None]:
+        async with self._slots, self._scouting(deadline, can_lose_a_round):
             while (wait := self._paused_until - time.monotonic()) > 0:
                 if wait > LONGEST_PAUSE:
                     raise CallFailed("rate limit", retry=False, retry_after=wait)
@@ -43,12 +45,13 @@ class Gate:
             yield
 
     @asynccontextmanager
-    async def _scouting(self, deadline: float) -> AsyncIterator[None]:
+    async def _scouting(self, deadline: float, can_lose_a_round: bool) -> AsyncIterator[None]:
         """Until one request has succeeded they go singly, so that a refusal is paid for once."""
         patience = min(_SCOUT_PATIENCE, (deadline - time.monotonic()) / 3)
         while not self._is_scouted and self._scout:
             started, returned = self._scout
-            if (wait := started + patience - time.monotonic()) <= 0:
+            is_hasty = can_lose_a_round and not self.expects_refusal
+            if (wait := started + (_HEAD_START if is_hasty else patience) - time.monotonic()) <= 0:
                 break
             with suppress(TimeoutError):
                 await asyncio.wait_for(returned.wait(), wait)

@@ -111,7 +111,7 @@ class Reranker:
         """`texts` are in the first stage's order, and `scores`, if any, are its scores."""
         driver = self._driver(time.monotonic(), query, texts, scores, **call)
         try:
-            for requests in driver.rounds():
+            while requests := driver.next_round():
                 runtime.wait(driver.dispatcher.send(requests))
         except JudgeError as error:
             return driver.result(error)
@@ -125,10 +125,9 @@ class Reranker:
         driver = await runtime.in_thread(
             lambda: self._driver(started, query, texts, scores, **call)
         )
-        rounds = driver.rounds()
         token = runtime.caller_loop.set(asyncio.get_running_loop())
         try:
-            while requests := await runtime.in_thread(lambda: next(rounds, None)):
+            while requests := await runtime.in_thread(driver.next_round):
                 await asyncio.wrap_future(runtime.submit(driver.dispatcher.send(requests)))
         except JudgeError as error:
             return driver.result(error)

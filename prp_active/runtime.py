@@ -7,14 +7,16 @@ threads or loops its callers are on.
 from __future__ import annotations
 
 import asyncio
+import atexit
 import contextvars
 import os
 import queue
 import threading
+import weakref
 from collections.abc import Callable, Coroutine
+from concurrent import futures
 from concurrent.futures import Future
 from typing import Any, TypeVar, cast
-from weakref import WeakKeyDictionary
 
 T = TypeVar("T")
 _IDLE_THREAD_SECONDS = 30
@@ -26,17 +28,21 @@ caller_loop: contextvars.ContextVar[asyncio.AbstractEventLoop | None] = contextv
 
 
 class _Process:
-    def __init__(self) -> None:
+    def __init__(self, parent: _Process | None = None) -> None:
+        # A forked child has none of its parent's threads, and must not use or close its sockets.
+        self.inherited = parent, parent and [*parent.resources.values()]
+        self.closers: set[Callable[[], Future[None] | None]] = set()
         self.lock = threading.Lock()
-        self.resources: WeakKeyDictionary[object, dict[str, Any]] = WeakKeyDictionary()
+        self.resources: weakref.WeakKeyDictionary[object, dict[str, Any]] = (
+            weakref.WeakKeyDictionary()
+        )
         self.jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self.idle_threads = threading.Semaphore(0)
 
 
 _process = _Process()
 if hasattr(os, "register_at_fork"):
-    # A child has none of its parent's threads, and must not share its sockets.
-    os.register_at_fork(after_in_child=lambda: globals().update(_process=_Process()))
+    os.register_at_fork(after_in_child=lambda: globals().update(_process=_Process(_process)))
 
 
 def resource(owner: object, name: str, make: Callable[[], T]) -> T:
@@ -61,6 +67,23 @@ def wait(coroutine: Coroutine[Any, Any, T]) -> T:
         return future.result()
     finally:
         future.cancel()  # On Ctrl-C, say.
+
+
+def close_after(owner: object, close: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """Await `close()` on the background loop once `owner` is gone, or at exit."""
+    process, loop = _process, resource(_Process, "loop", _start_loop)
+
+    def start_closing() -> Future[None] | None:
+        process.closers.discard(start_closing)
+        return asyncio.run_coroutine_threadsafe(close(), loop) if process is _process else None
+
+    weakref.finalize(owner, start_closing).atexit = False
+    process.closers.add(start_closing)
+
+
+@atexit.register
+def _close_all() -> None:
+    futures.wait([each for closer in [*_process.closers] if (each := closer())], timeout=1)
 
 
 def _start_loop() -> asyncio.AbstractEventLoop:

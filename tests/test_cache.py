@@ -49,7 +49,8 @@ WRITER = """
 import sys
 from prp_active import Reranker
 from prp_active.judges import FunctionJudge
-reranker = Reranker(FunctionJudge(lambda q, a, b: 0.2 + 0.6 * (a < b), name="f"), cache="answers.db")
+judge = FunctionJudge(lambda q, a, b: 0.2 + 0.6 * (a < b), name="f")
+reranker = Reranker(judge, cache="answers.db")
 for number in range(10**5):
     reranker.rerank(f"{sys.argv[1]} {number}", list("abcdef"))
     if number == 5:

@@ -64,7 +64,8 @@ def test_a_first_stage_that_beats_the_judge_gets_a_larger_share():
 def test_the_first_format_opens():
     Path("p.json").write_text(
         '\ufeff{"version": 1, "judge": "j", "scale": 2, "noise": 0.5, "first_stage_share": null, '
-        '"position_bias": {"value": 1, "error": 0.1}, "covariates": {"length": {"value": 3, "error": 1}}}',
+        '"position_bias": {"value": 1, "error": 0.1}, '
+        '"covariates": {"length": {"value": 3, "error": 1}}}',
         encoding="utf-8",
     )
     assert Profile.load("p.json") == Profile(

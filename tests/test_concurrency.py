@@ -8,6 +8,7 @@ import pytest
 from mock_server import HANG
 from soak import soak
 from support import best, passages, soft, wait_until
+from threadpoolctl import threadpool_info
 
 from prp_active import Reranker
 
@@ -123,6 +124,13 @@ def test_a_forked_worker(server):
     )
     child.start()
     assert orders.get(timeout=30) == order
+
+
+def test_blas_threads_are_restored():
+    before = threadpool_info()
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(Reranker(soft).rerank, "abcdefgh", [TEXTS] * 8))
+    assert threadpool_info() == before
 
 
 def test_a_short_soak():

@@ -77,7 +77,7 @@ def test_a_chat_batch_agrees_with_single_passes(chat):
         turns = [{"role": "user", "content": prompt}]
         text = tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False)
         last = model(**tokenizer(text + "Passage", return_tensors="pt")).logits[0, -1]
-        assert found == pytest.approx(last[a] - last[b], abs=1e-3)
+        assert abs(found - (last[a] - last[b])) < 1e-3
 
 
 def test_flan_t5_large_finds_the_answers_even_at_the_end_of_a_long_chunk():

@@ -18,7 +18,7 @@ TEXTS = passages(12)
 KEY = "sk-very-secret"
 
 
-def rerank(judge="openai:m", budget=60, **options):
+def rerank(judge="openai:m", budget=48, **options):
     return Reranker(judge, 3, budget, **options).rerank("q", TEXTS)
 
 
@@ -76,7 +76,7 @@ def thinker(request):
 )
 def test_the_dialect_is_learned_once(server, respond, lessons):
     server.respond = respond
-    reranker = Reranker("openai:m", 3, 60)
+    reranker = Reranker("openai:m", 3, 48)
     for expected in (lessons, 0):
         server.requests.clear()
         result = reranker.rerank("q", TEXTS)
@@ -84,6 +84,14 @@ def test_the_dialect_is_learned_once(server, respond, lessons):
         assert result.calls == len(server.requests)
         assert result.calls - len({str(each["messages"]) for each in server.requests}) == expected
         assert not result.failures
+
+
+@pytest.mark.parametrize(("model", "most_refused"), [("m", 17 + 3), ("gpt-5-mini", 4)])
+def test_slow_refusals_cost_at_most_a_round(server, model, most_refused):
+    server.respond, server.delay = reasoning_model, 0.2
+    result = Reranker(f"openai:{model}", budget=50).rerank("q", passages(100))
+    assert result.calls == len(server.requests) == 50
+    assert result.completion_tokens >= 50 - most_refused
 
 
 FAULTS = {
@@ -161,7 +169,7 @@ def test_a_judge_that_cannot_work(server, caplog, reply, message, most_requests)
     server.respond = lambda request: reply
     broken = OpenAIJudge("m", api_key=KEY)
     with pytest.raises(JudgeError, match=message) as raised:
-        rerank(broken, budget=500)
+        rerank(broken)
     assert len(server.requests) <= most_requests
     with caplog.at_level(logging.DEBUG, "prp_active"):
         kept = rerank(broken, on_error="keep")

@@ -25,7 +25,7 @@ TEMPLATE = (
 
 
 def program(name):
-    found = shutil.which(name, path=ROOT / ".servers" / "bin") or shutil.which(name)
+    found = next(ROOT.glob(f".servers/*/bin/{name}"), None) or shutil.which(name)
     return found or pytest.skip(f"{name} is not installed; .ci/run shows how to get it")
 
 

@@ -47,6 +47,8 @@ class Judge(ABC):
     rates_passages = False
     #: Whether a process's first request should go alone, to learn what the server accepts.
     needs_scouting = False
+    #: Whether that request will probably be refused, so that the others had better wait it out.
+    expects_refusal = False
 
     def __init__(self, name: str, max_concurrency: int = DEFAULT_CONCURRENCY) -> None:
         check_count("max_concurrency", max_concurrency, 1)

@@ -14,6 +14,7 @@ from prp_active.judges.prompts import PromptJudge, Wording, defuse
 
 # Room for a verdict with a short explanation, and for one that comes after thinking.
 TEXT_TOKENS, THINKING_TOKENS = 256, 4096
+_REASONING_MODEL = re.compile(r"\b(o\d|gpt-[5-9])\b")
 
 
 class Dialect(NamedTuple):
@@ -76,6 +77,7 @@ class ChatJudge(PromptJudge):
         check_count("passage_tokens", self.passage_tokens, 16)
         check_positive("request_timeout", self.request_timeout)
         self.dialect = dialect
+        self.expects_refusal = bool(_REASONING_MODEL.search(name))
         self._has_read_logprobs = False
 
     def show(self, query: str, text: str) -> str:

@@ -42,11 +42,18 @@ def classify(error: Exception, judge: str) -> Exception:
     if status is not None:
         is_passing = status >= 500 or status in (408, 409)
         return CallFailed(f"HTTP {status}", retry=is_passing, retry_after=_retry_after(error))
-    names = " ".join(kind.__name__ for kind in type(error).__mro__)
-    if "Timeout" in names:
-        return CallFailed("timeout", retry=False)
-    is_network = re.search("Connect|Transport", names)
-    return CallFailed("connection error" if is_network else f"bad reply: {type(error).__name__}")
+    # The deepest cause decides: openai's aiohttp transport wraps a lost connection as a timeout.
+    for cause in reversed(_causes(error)):
+        names = " ".join(kind.__name__ for kind in type(cause).__mro__)
+        if "Timeout" in names:
+            return CallFailed("timeout", retry=False)
+        if re.search("Connect|Transport|OSError", names):
+            return CallFailed("connection error")
+    return CallFailed(f"bad reply: {type(error).__name__}")
+
+
+def _causes(error: BaseException | None) -> list[BaseException]:
+    return [error, *_causes(error.__cause__)] if error else []
 
 
 def _retry_after(error: Exception) -> float | None:

@@ -75,10 +75,13 @@ class OpenAIJudge(ChatJudge):
 
         # The client's own retries would be requests that the budget never sees.
         limits: dict[str, Any] = {"max_retries": 0, "timeout": self.request_timeout}
-        if (client := self._given_client) is not None:
-            if type(client._client).__name__ == "AsyncHttpxClientWrapper":
-                # Connections belong to one event loop, and the caller's may be in use on theirs.
-                limits["http_client"] = openai.DefaultAsyncHttpxClient()
+        client = self._given_client
+        # Connections belong to one event loop, and a caller's stock client may be in use on theirs.
+        if client is None or type(client._client).__name__ == "AsyncHttpxClientWrapper":
+            # With many calls in flight, aiohttp takes half the CPU of the default transport.
+            limits["http_client"] = openai.DefaultAioHttpClient()
+            runtime.close_after(self, limits["http_client"].aclose)
+        if client is not None:
             return client.with_options(**limits)
         settings = dict(self._client_settings)
         if not (settings["api_key"] or os.environ.get("OPENAI_API_KEY")):
@@ -90,7 +93,10 @@ class OpenAIJudge(ChatJudge):
         return getattr(openai, self._client_class)(**settings, **limits)
 
     def load(self) -> None:
+        import anyio
+
         _ = self._client
+        runtime.wait(anyio.lowlevel.checkpoint())  # Imports the client's async back end, slow on first use.
 
     def fingerprint(self) -> str:
         return json.dumps([self.name, str(self._client.base_url), self._extra_body], sort_keys=True)

@@ -19,7 +19,8 @@ _THOUGHT = re.compile(
 )
 _OPEN_THOUGHT = re.compile(r"<(?:think|thinking|reasoning)>|\[think\]", re.IGNORECASE)
 _DECORATION = re.compile(
-    r"</?\w+>|\\(?:boxed|text)|[*_`#\"\u201c\u201d){}\[\]$]|\((?=(?:[Pp]assage )?[ABab]\))|(?<!\w)'|'(?!\w)"
+    r"</?\w+>|\\(?:boxed|text)|[*_`#\"\u201c\u201d){}\[\]$]"
+    r"|\((?=(?:[Pp]assage )?[ABab]\))|(?<!\w)'|'(?!\w)"
 )
 
 # The article "a" is no label, unless nothing follows it.

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 ROTATION_BLOCK = 64
 _ZERO_POINT = 128
+_HEIGHT_STEP = 48
 
 
 def _hadamard(size: int) -> Tensor:
@@ -53,12 +54,15 @@ class Int8Linear:
     def __call__(self, rows: Tensor) -> Tensor:
         rotated = _rotate(rows)
         step = _step(rotated, 127)
-        integers = rotated.mul_(1 / step).add_(_ZERO_POINT + 0.5).to(torch.uint8)
+        # oneDNN compiles and keeps a kernel for each height, so there are few of those.
+        height = len(rows) + -len(rows) % (_HEIGHT_STEP if len(rows) > _HEIGHT_STEP else 1)
+        integers = torch.empty(height, rows.shape[1], dtype=torch.uint8)
+        integers[: len(rows)] = rotated.mul_(1 / step).add_(_ZERO_POINT + 0.5)
         product: Tensor = torch.ops.onednn.qlinear_pointwise(
             integers, 1.0, _ZERO_POINT, self._weight, self._scales, self._zeros, None,
             1.0, 0, torch.float32, "none", [], "",
         )  # fmt: skip
-        return product.mul_(step)
+        return product[: len(rows)].mul_(step)
 
 
 def _step(rows: Tensor, limit: int) -> Tensor:
