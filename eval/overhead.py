@@ -17,7 +17,8 @@ SIZES = [(10, 15), (100, 50), (1000, 200), (10_000, 200)]
 
 def judge(query, first, second):
     return (
-        0.05 + 0.9 * (hash((first, second)) % 7 + 9 * len(first) / (len(first) + len(second))) / 15
+        0.05
+        + 0.9 * (len(first) * len(second) % 7 + 9 * len(first) / (len(first) + len(second))) / 15
     )
 
 

@@ -42,6 +42,7 @@ class Dispatcher:
         self.calls = self.cached = self.prompt_tokens = self.completion_tokens = 0
         self.failures: Counter[str] = Counter()
         self.last_failure: CallFailed | None = None
+        self.lost_in_a_row = 0
         self.is_locked_out = False
 
     def not_cached(self, requests: Iterable[Request]) -> list[Request]:
@@ -97,6 +98,7 @@ class Dispatcher:
                     self.is_locked_out = True
                     return
                 self.failures[failure.kind] += 1
+                self.lost_in_a_row += 1
                 self._finish(1)
                 if not failure.retry or losses == _RETRIES or self.calls >= self.budget:
                     return
@@ -121,6 +123,7 @@ class Dispatcher:
         return reply
 
     def _accept(self, request: Request, reply: Reply, calls: int) -> None:
+        self.lost_in_a_row = 0
         self.prompt_tokens += reply.prompt_tokens
         self.completion_tokens += reply.completion_tokens
         if reply.evidence is None:

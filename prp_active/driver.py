@@ -25,7 +25,7 @@ from prp_active.result import Hit, Result, StopReason
 from prp_active.similarity import embedding_similarity, lexical_similarity
 from prp_active.strategies.base import Ranking, Search, Task
 
-_FAILURES_BEFORE_GIVING_UP = 12
+_MOST_FIRST_FAILURES, _MOST_LOST_IN_A_ROW = 12, 30
 _log = logging.getLogger(__name__)
 
 
@@ -115,8 +115,9 @@ class Driver:
             return "timeout"
         if dispatcher.is_locked_out:
             return "rate limit"
-        if not dispatcher.evidence and dispatcher.failures.total() >= _FAILURES_BEFORE_GIVING_UP:
-            return "error"
+        is_silent = not dispatcher.evidence and dispatcher.failures.total() >= _MOST_FIRST_FAILURES
+        if is_silent or dispatcher.lost_in_a_row >= _MOST_LOST_IN_A_ROW:
+            return "failures"
         return "budget" if dispatcher.calls + repeats >= dispatcher.budget else None
 
     def _task(self) -> Task:

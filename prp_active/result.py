@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-StopReason = Literal["budget", "settled", "timeout", "rate limit", "nothing to rank", "error"]
+StopReason = Literal[
+    "budget", "settled", "timeout", "rate limit", "failures", "nothing to rank", "error"
+]
 
 
 @dataclass(frozen=True)

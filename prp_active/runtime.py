@@ -12,6 +12,7 @@ import contextvars
 import os
 import queue
 import threading
+import time
 import weakref
 from collections.abc import Callable, Coroutine
 from concurrent import futures
@@ -125,12 +126,11 @@ async def blocking_call(function: Callable[[], T], timeout: float | None) -> T:
 
     That keeps the call counted against the concurrency limit.
     """
-    call = in_thread(function)
-    finished = asyncio.ensure_future(asyncio.wait([call], timeout=timeout))
+    call, deadline = in_thread(function), None if timeout is None else time.monotonic() + timeout
     try:
-        await asyncio.shield(finished)
+        await asyncio.wait([call], timeout=timeout)
     except asyncio.CancelledError:
-        await finished
+        await asyncio.wait([call], timeout=deadline and deadline - time.monotonic())
         if not call.cancel():
             call.exception()  # Marks it as read, or asyncio would log it.
         raise

@@ -19,7 +19,8 @@ def lexical_similarity(texts: Sequence[str]) -> Floats:
     """TF-IDF cosines, with the idf taken over these texts."""
     documents = [terms(text[:_COMPARED_CHARACTERS]) for text in texts]
     ids: defaultdict[str, int] = defaultdict(count().__next__)
-    columns = np.fromiter((ids[term[:STEM_LETTERS]] for term in chain(*documents)), dtype=np.intp)
+    column_of = {term: ids[term[:STEM_LETTERS]] for term in dict.fromkeys(chain(*documents))}
+    columns = np.fromiter(map(column_of.__getitem__, chain(*documents)), dtype=np.intp)
     rows = np.repeat(np.arange(len(texts)), [len(document) for document in documents])
     vectors = sparse.csr_array((np.ones(len(rows)), (rows, columns)), (len(texts), len(ids) + 1))
     idf = 1 + np.log((len(texts) + 1) / np.bincount(vectors.indices).clip(1))

@@ -157,6 +157,20 @@ def test_a_broken_function_raises_with_its_cause():
         Reranker(lambda *_: 3.2).rerank("q", passages(30))
 
 
+def test_a_judge_that_dies_is_not_asked_for_ever():
+    judge = Recorder(lambda *question: soft(*question) if len(judge.asked) < 9 else 1 / 0)
+    result = Reranker(judge, strategy="heapsort").rerank("q", passages(100))
+    assert (result.stop_reason, result.error) == ("failures", None)
+    assert result.calls < 60
+
+
+def test_the_package_and_its_help_import_nothing_heavy():
+    script = "import sys, prp_active.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "prp_active.cli.parser" in loaded
+    assert {"numpy", "openai", "pydantic", "rich", "torch"}.isdisjoint(loaded)
+
+
 def test_pickles_and_copies_after_use():
     reranker, texts = Reranker(soft, budget=20), passages(20)
     order = reranker.rerank("q", texts).order

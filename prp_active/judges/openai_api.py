@@ -76,7 +76,7 @@ class OpenAIJudge(ChatJudge):
         # The client's own retries would be requests that the budget never sees.
         limits: dict[str, Any] = {"max_retries": 0, "timeout": self.request_timeout}
         client = self._given_client
-        # Connections belong to one event loop, and a caller's stock client may be in use on theirs.
+        # Connections belong to one loop, and a caller's stock client may be in use on theirs.
         if client is None or type(client._client).__name__ == "AsyncHttpxClientWrapper":
             # With many calls in flight, aiohttp takes half the CPU of the default transport.
             limits["http_client"] = openai.DefaultAioHttpClient()
@@ -96,7 +96,7 @@ class OpenAIJudge(ChatJudge):
         import anyio
 
         _ = self._client
-        runtime.wait(anyio.lowlevel.checkpoint())  # Imports the client's async back end, slow on first use.
+        runtime.wait(anyio.lowlevel.checkpoint())  # Loads a back end that is slow on first use.
 
     def fingerprint(self) -> str:
         return json.dumps([self.name, str(self._client.base_url), self._extra_body], sort_keys=True)

@@ -19,6 +19,7 @@ from prp_active.strategies.belief import Belief
 
 Counts = NDArray[np.int8]
 _DRAWS = 400
+_TINY = 1e-13
 # A repeat in reverse, chosen only when no new pair is worth a tenth as much.
 _REVERSE_DISCOUNT = 0.1
 _VALUE_BY_TIMES_ASKED = np.array([1.0, _REVERSE_DISCOUNT, 0.0])
@@ -28,7 +29,9 @@ def draws(belief: Belief, rng: np.random.Generator) -> Floats:
     """Samples of the candidates' scores, one a row."""
     size = belief.size
     root = np.linalg.cholesky(belief.posterior.covariance[:size, :size] + 1e-8 * np.eye(size))
-    return np.asarray(belief.scores() + rng.standard_normal((_DRAWS, size)) @ root.T)
+    # Each draw also serves mirrored, which halves the work.
+    departures = rng.standard_normal((_DRAWS // 2, size)) @ root.T
+    return np.asarray(belief.scores() + np.vstack([departures, -departures]))
 
 
 def top_probabilities(belief: Belief, top_n: int, rng: np.random.Generator) -> Floats:
@@ -82,7 +85,8 @@ def for_dcg(
     value *= information
     for _ in range(count):
         variances = _gaps(covariance) + noise
-        gains = _gaps(impact).clip(1e-30)
+        gains = _gaps(impact)
+        gains += _TINY  # Where nothing is left to learn, a pair not yet asked still wins.
         gains *= value
         gains /= variances
         a, b = divmod(int(gains.argmax()), len(rows))

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from typing import Any, ClassVar, Self
 
@@ -49,16 +49,16 @@ class BiasAware(Model, Strategy):
     @classmethod
     def published(cls, **options: Any) -> Self:
         """Independent worths, a logistic likelihood, and one top-k question at a time."""
-        paper = {"spread": 2.0, "similarity": 0.0, "likelihood": "logistic", "round_size": 1}
-        return cls(
-            **{
-                **paper,
-                "acquisition": "top-k",
-                "first_stage_share": 0.0,
-                "feedback": False,
-                **options,
-            }
+        paper = cls(
+            spread=2.0,
+            similarity=0.0,
+            feedback=False,
+            first_stage_share=0.0,
+            likelihood="logistic",
+            acquisition="top-k",
+            round_size=1,
         )
+        return replace(paper, **options)
 
     def default_budget(self, size: int, top_n: int) -> int:
         """15 calls for the top 5 of 20, and 50 for the top 10 of 100."""
