@@ -8,7 +8,7 @@ import math
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, islice
+from itertools import chain, islice, product, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ _COLUMN_NAMES = {
 _QRELS_LAYOUTS = {3: (0, 1, 2), 4: (0, 2, 3)}
 _RUN_LAYOUTS = {6: (0, 2, 4), 5: (0, 2, 4)}
 _MOST_TITLE_LINES = 3
+_QUOTED = re.compile(r'"(?:[^"]|"")*"')
 
 
 class Line(NamedTuple):
@@ -68,8 +69,12 @@ def json_record(line: Line) -> dict[str, Any]:
     return {_name(key): value for key, value in record.items()}
 
 
-def _json_passage(line: Line) -> Passage:
-    record = json_record(line)
+def _id(value: object) -> str:
+    """Spreadsheets and data frames write the id 12 as 12.0."""
+    return re.sub(r"^(\d+)\.0$", r"\1", str(value).strip())
+
+
+def _passage(line: Line, record: dict[str, Any]) -> Passage:
     text = next((record[name] for name in _TEXT_NAMES if name in record), None)
     if not isinstance(text, str):
         raise line.error('expected a "text" field that holds a string')
@@ -77,7 +82,7 @@ def _json_passage(line: Line) -> Passage:
     score = record.get("score")
     return Passage(
         f"{record['title']} {text}".strip() if record.get("title") else text,
-        None if key is None else str(key).strip(),
+        None if key is None else _id(key),
         None if score is None else _number(line, str(score)),
     )
 
@@ -96,26 +101,50 @@ def read_passages(path: Path) -> list[Passage]:
     lines = list(read_lines(path))
     has_objects = any(re.match(r'\{\s*"', line.text) for line in lines[:_MOST_TITLE_LINES])
     if has_objects or path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
-        return [_json_passage(line) for line in lines]
+        return [_passage(line, json_record(line)) for line in lines]
     return [Passage(line.text) for line in lines]
 
 
 def read_texts(path: Path) -> Iterator[tuple[str, str]]:
-    """The ids and texts of a corpus or of queries: JSON Lines, or an id and then the text."""
+    """The ids and texts of a corpus or of queries: JSON Lines, or a table."""
+    lines = read_lines(path)
+    is_json = path.suffix.lower() == ".jsonl"
     seen: dict[str, int] = {}
-    for count, line in enumerate(read_lines(path)):
-        if path.suffix.lower() == ".jsonl":
-            text, key, _ = _json_passage(line)
-        else:
-            key, text = [*line.text.split(maxsplit=1), ""][:2]
-            if not count and _name(key) in _ID_NAMES:
-                continue
+    for line, record in ((each, json_record(each)) for each in lines) if is_json else _rows(lines):
+        text, key, _ = _passage(line, record)
         if not key:
             raise line.error('expected an "_id" field')
         if key not in seen:
             yield key, text
         if seen.setdefault(key, hash(text)) != hash(text):
             raise line.error(f"the id {key} stands on an earlier line, with another text")
+
+
+def _rows(lines: Iterator[Line]) -> Iterator[tuple[Line, dict[str, Any]]]:
+    """Columns go by a header if there is one; otherwise a line is an id and then its text."""
+    opening = list(islice(lines, _MOST_TITLE_LINES + 1))
+    names, separator = ["id", "text"], "\t" if any("\t" in line.text for line in opening) else " "
+    for (at, line), mark in product(enumerate(opening), "\t;, "):
+        headings = [*map(_name, line.text.split(mark))]
+        is_header = mark != " " or len(headings) == 2
+        if is_header and {*headings} & {*_ID_NAMES} and {*headings} & {*_TEXT_NAMES}:
+            names, separator, opening = headings, mark, opening[at + 1 :]
+            break
+    for line in chain(opening, lines):
+        if separator in (";", ","):
+            cells = next(csv.reader([line.text], delimiter=separator))
+        else:
+            # Not csv: in MS MARCO's files a text may open a quote that it never closes.
+            parts = line.text.split("\t") if separator == "\t" else line.text.split(maxsplit=1)
+            cells = [
+                cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell for cell in parts
+            ]
+        if len(cells) > len(names) or (len(cells) == 1 and re.search(r"[\s,;]", cells[0])):
+            raise line.error(
+                f"expected {len(names)} columns ({', '.join(names)}); found {len(cells)}"
+            )
+        if any(cells):
+            yield line, dict(zip_longest(names, cells, fillvalue=""))
 
 
 def read_qrels(path: Path) -> dict[str, dict[str, int]]:
@@ -175,7 +204,7 @@ def _read_table(
         value = _number(line, written)
         if is_whole and not value.is_integer():
             raise line.error(f"expected {expected}; found {written}")
-        if table.setdefault(query, {}).setdefault(doc, value) != value:
+        if table.setdefault(_id(query), {}).setdefault(_id(doc), value) != value:
             raise line.error(f"query {query} has document {doc} twice, with different values")
     if not table:
         raise ValueError(f"{path} has no rows; expected {expected}")

@@ -47,6 +47,8 @@ def test_runs(text):
         ("c.jsonl", '{"ID": "7", "Contents": "T a b"}'),
         ("c.tsv", "id\ttext\n7\tT a b\n"),
         ("c.tsv", "7 T a b"),
+        ("c.tsv", 'My corpus\ntext\tnote\tID\ttitle\n"a b"\tchecked\t7.0\tT\n'),
+        ("c.tsv", 'id;text\n7;"T a b"\n;\n'),
     ],
 )
 def test_texts(name, text):
@@ -70,6 +72,7 @@ def test_passages():
         (files.read_qrels, "1 d7 0.5", "line 1: .*whole-number"),
         (files.read_qrels, "1 0 d7 2\n1 0 2", "line 2: .*3 columns"),
         (files.read_qrels, "1 d7 2\n1 d7 1", "line 2: .*twice"),
+        (lambda path: dict(files.read_texts(path)), "1\ta\n2\tb\tc", "line 2: expected 2 columns"),
         (files.read_run, "1 Q0 a 1 nan x", "line 1: expected a number"),
         (files.read_run, "1 Q0 a 1 9,5 x", "line 1: expected a number"),
         (files.read_passages, '{"text": "a"}\n{"text": ', "line 2: not JSON"),

@@ -125,6 +125,12 @@ def test_a_refusal_never_moves_an_answer_to_another_pair(server):
     assert result.failures["unusable answer"] > 3
 
 
+def test_chatter_that_starts_with_a_is_no_evidence_even_with_logprobs(server):
+    server.respond = lambda request: completion(request, "A good one!", [("A", -0.1), ("B", -5.0)])
+    with pytest.raises(JudgeError, match="unusable answer"):
+        rerank()
+
+
 def test_retry_after_holds_back_every_request(server):
     times = []
 

@@ -104,7 +104,7 @@ class ChatJudge(PromptJudge):
             raise faults.classify(error, self.name) from cause
 
         evidence = None
-        if completion.alternatives:
+        if completion.alternatives and not parsing.opens_with_an_article(completion.text):
             evidence = parsing.read_alternatives(completion.alternatives, request.is_pair)
             self._has_read_logprobs |= evidence is not None
         is_declined = bool(completion.alternatives) and parsing.declines(completion.alternatives)

@@ -44,7 +44,9 @@ _PRAISED = re.compile(
     re.IGNORECASE,
 )
 _OPENING = re.compile(rf"\A\W*{_LABEL}{_NOT_A_LIST}{_ENDS}", re.IGNORECASE)
-_CLOSING = re.compile(rf"(?:\n|[.!?]\s)\W*(?:(?:so|therefore)\W+)?{_LABEL}[.!\s]*\Z", re.IGNORECASE)
+_CLOSING = re.compile(
+    rf"(?:\n|[.!?]\s)\W{0, 9}(?:(?:so|therefore)\W+)?{_LABEL}[.!\s]*\Z", re.IGNORECASE
+)
 _UNDECIDED = re.compile(
     r"\b(?:neither|equally|a tie|can(?:not|'t) (?:\w+ )?(?:say|tell|determine|decide|choose)"
     r"|(?:do not|don't) think|not sure)\b",
@@ -61,6 +63,11 @@ def _word(token: str) -> str:
 def declines(alternatives: Alternatives) -> bool:
     """Whether the likeliest first token opens a refusal, or a refusal to choose."""
     return _word(max(alternatives, key=lambda each: each[1])[0]).lower() in _DECLINES
+
+
+def opens_with_an_article(text: str) -> bool:
+    """Where a server writes on past one token, that can show a first "A" to be no label."""
+    return bool(re.match(r"\s*A [a-z]", text))
 
 
 def read_alternatives(alternatives: Alternatives, is_pair: bool) -> Evidence | None:
