@@ -14,7 +14,7 @@ PUBLISHED = {
     "PRP bubble sort": (4084, 0.676, 0.639),
     "PRP, all pairs": (9900, 0.666, 0.622),
 }
-PANEL = "Flan-T5-large on BM25's top 100: TREC DL 2019 and 2020\n(our tuning sets; bars are 95% intervals)"
+PANEL = "Flan-T5-large, BM25 top 100, TREC DL19 + DL20\n(our tuning sets; bars: 95% intervals)"
 
 if __name__ == "__main__":
     with (RESULTS / "live_dl.csv").open(encoding="utf-8") as file:

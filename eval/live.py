@@ -19,7 +19,9 @@ DL = [("dl19", "bm25", None), ("dl20", "bm25", None)]
 DENSE = [(name, run, None) for name in ("dl19", "dl20") for run in ("splade", "tasb")]
 # Each is (data set, first stage, query limit)s, strategies, budgets.
 SUITES = {
-    "dl": (DL, ["bias-aware"], [10, 20, 30, 50]),
+    "dl": (DL, ["bias-aware"], [10, 20]),
+    "dl19-30": (DL[:1], ["bias-aware"], [30]),
+    "dl-50": (DL, ["bias-aware"], [50]),
     "scifact-sample": ([("scifact", "bm25", 40)], ["bias-aware"], [None]),
     "hybrid": (DL, ["hybrid"], [50]),
     "paper1": (DL[:1], ["mohajer", "pac"], [None]),

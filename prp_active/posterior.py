@@ -39,8 +39,8 @@ def condition(prior: Gaussian, rows: Floats, values: Floats, precisions: Floats)
     reach = rows @ prior.covariance
     lower = np.linalg.cholesky(reach @ rows.T + np.eye(len(rows)))
     whitened = _inverse(lower) @ np.column_stack([residuals, reach])
-    residuals, reach = whitened[:, 0], whitened[:, 1:]
-    return Gaussian(prior.mean + residuals @ reach, prior.covariance - reach.T @ reach)
+    surprise, gain = whitened[:, 0], whitened[:, 1:]
+    return Gaussian(prior.mean + surprise @ gain, prior.covariance - gain.T @ gain)
 
 
 def _inverse(lower: Floats) -> Floats:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from abc import abstractmethod
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Unpack
 
@@ -64,7 +65,8 @@ class _Settings:
             for name, field in _fields(llm).items()
             if not field.exclude and name in llm.model_fields_set
         }
-        return partial(type(llm), **settings), ()
+        kind: Callable[..., Any] = type(llm)
+        return partial(kind, **settings), ()
 
 
 def innermost(llm: Any) -> Any:
