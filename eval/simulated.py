@@ -2,14 +2,14 @@
 
 import sys
 from dataclasses import replace
+from itertools import product
 from statistics import fmean
 
 import ir_measures
 import numpy as np
-from common import BENCHMARKS, RESULTS, save, simulator
+from common import BENCHMARKS, save, simulator
 
 from prp_active import Reranker
-from prp_active.evaluation.plot import Point, draw_curves
 from prp_active.strategies import BY_NAME, BiasAware
 
 simulate = simulator()
@@ -83,27 +83,17 @@ def paper1():
 
 
 def curves():
-    points = []
-    for direction in ("random", "both"):
-        for name in ("bias-aware", *SORTS):
-            is_sort = name in SORTS
-            strategy = BY_NAME[name](direction=direction) if is_sort else name
-            for budget in (50, 100, 200, 300, 500) if is_sort else (10, 20, 30, 50, 100):
-                row = figures(budget, [FLAN], seeds=range(1), strategy=strategy)
-                points.append(
-                    Point(
-                        f"sorts in {direction} direction (simulated)",
-                        name,
-                        row["calls"],
-                        row["ndcg"],
-                    )
-                )
-                yield {"strategy": name, "direction": direction if is_sort else "random", **row}
-                if row["calls"] < 0.95 * budget:
-                    break
-    bm25 = figures(0, [FLAN], seeds=range(1))["ndcg"]
-    points += [Point(panel, "BM25", 0, bm25) for panel in {point.panel for point in points}]
-    draw_curves(points, "nDCG@10, DL19 and DL20", RESULTS / "simulated_curves.png")
+    for budget in (10, 20, 30, 50, 100):
+        row = figures(budget, [FLAN], seeds=range(1))
+        yield {"strategy": "bias-aware", "direction": "random", **row}
+    for direction, name in product(("random", "both"), SORTS):
+        for budget in (50, 100, 200, 300, 500):
+            row = figures(
+                budget, [FLAN], seeds=range(1), strategy=BY_NAME[name](direction=direction)
+            )
+            yield {"strategy": name, "direction": direction, **row}
+            if row["calls"] < 0.95 * budget:
+                break
 
 
 SUITES = {suite.__name__: suite for suite in (default, ablation, top_5_of_20, paper1, curves)}

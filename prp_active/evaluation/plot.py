@@ -48,7 +48,7 @@ def draw_curves(points: Sequence[Point], measure: str, path: str | os.PathLike[s
                 axes.vlines(calls, lows, highs, color=colour, alpha=0.35)
         axes.set(xscale="log", xlabel="calls a query", ylabel=measure)
         axes.set_title(panel, fontsize="medium", parse_math=False)
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.grid(alpha=0.25)
