@@ -144,6 +144,12 @@ def test_the_excerpt_finds_the_answer_anywhere(at):
     assert "warranty lasts two years." in shown
 
 
+def test_many_weaker_matches_do_not_displace_the_best_sentence():
+    filler = "Pump is red. Warranty void. Seal is new. " * 20 + "Nothing of note here. " * 9
+    text = filler + "The pump warranty is two years."
+    assert "two years" in excerpt("pump seal warranty", text, 150, count_characters)
+
+
 def test_the_excerpt_without_spaces_or_a_match():
     assert "保修期是两年" in excerpt(
         "保修期", "天气很好。" * 99 + "保修期是两年。", 60, count_characters

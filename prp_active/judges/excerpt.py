@@ -34,6 +34,8 @@ def excerpt(query: str, text: str, allowance: int, count_tokens: TokenCounter) -
     rarity = {stem: math.log(1 + len(pieces) / count) for stem, count in spread.items()}
     # A sentence that has several of the query's terms says more than the same terms scattered.
     worth = [math.fsum(rarity[stem] for stem in found) ** 2 for found in matches]
+    # Nor can any number of lesser sentences displace the best one.
+    worth[max(range(1, len(pieces)), key=worth.__getitem__, default=0)] += sum(worth)
 
     room = allowance - sizes[0] - _GAP_TOKENS
     best, best_worth = (1, 1), -1.0
