@@ -232,6 +232,7 @@ def test_a_default_sized_chunk_is_shown_whole(server):
 
 
 def test_passages_that_differ_only_where_cut_make_no_repeated_prompt(server):
-    texts = ["Filler words here. " * 50 + f"Ending {number}." for number in range(9)]
+    filler = "".join(f"Filler sentence {number}. " for number in range(50))
+    texts = [f"{filler}Ending {number}." for number in range(9)]
     Reranker(OpenAIJudge("m", passage_tokens=32)).rerank("q", texts)
     assert len(server.requests) == 1

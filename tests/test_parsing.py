@@ -161,4 +161,4 @@ def test_the_excerpt_without_spaces_or_a_match():
 @given(st.text("ab .\n泵", max_size=400), st.integers(16, 80))
 def test_the_excerpt_fits(text, allowance):
     shown = excerpt("ab 泵", text, allowance, count_characters)
-    assert shown == text if len(text) <= allowance else len(shown) <= allowance + 2
+    assert shown == text if len(text) <= allowance else len(shown) <= allowance

@@ -12,8 +12,8 @@ from prp_active.text import STEM_LETTERS, terms
 TokenCounter = Callable[[list[str]], list[int]]
 
 _SENTENCE = re.compile(r".*?(?:[.!?]\s+|[\u3002\uff01\uff1f\n]\s*|\Z)", re.DOTALL)
-_GAP = " ... "
-_GAP_TOKENS = 3
+_GAP = "... "
+_GAP_TOKENS = 4
 _QUESTION_WORDS = frozenset(
     terms(
         "a an and are as at be by can did do does for from has have how in is it of on or that "
@@ -23,7 +23,7 @@ _QUESTION_WORDS = frozenset(
 
 
 def excerpt(query: str, text: str, allowance: int, count_tokens: TokenCounter) -> str:
-    """At most `allowance` tokens: the opening, often a title, then the best run of sentences."""
+    """At most `allowance` tokens: the opening, often a title, then the best sentences, in order."""
     if len(text) < 20 * allowance and count_tokens([text])[0] <= allowance:
         return text
     sentences = [sentence for sentence in _SENTENCE.findall(text) if sentence]
@@ -34,25 +34,21 @@ def excerpt(query: str, text: str, allowance: int, count_tokens: TokenCounter) -
     rarity = {stem: math.log(1 + len(pieces) / count) for stem, count in spread.items()}
     # A sentence that has several of the query's terms says more than the same terms scattered.
     worth = [math.fsum(rarity[stem] for stem in found) ** 2 for found in matches]
-    # Nor can any number of lesser sentences displace the best one.
-    worth[max(range(1, len(pieces)), key=worth.__getitem__, default=0)] += sum(worth)
+    # What follows a match is often its answer, and what precedes it is context.
+    around = zip([0.0, *worth], worth, [*worth[1:], 0.0], strict=False)
+    claims = [max(before / 3, own, after / 6) for before, own, after in around]
 
-    room = allowance - sizes[0] - _GAP_TOKENS
-    best, best_worth = (1, 1), -1.0
-    end, used, total = 1, 0, 0.0
-    for start in range(1, len(pieces)):
-        while end < len(pieces) and used + sizes[end] <= room:
-            used, total, end = used + sizes[end], total + worth[end], end + 1
-        # A window opens on a match, so that what follows it, often the answer, is shown.
-        if total > best_worth + 1e-6 and (start == 1 or worth[start]):
-            best, best_worth = (start, end), total
-        used, total = used - sizes[start], total - worth[start]
-    start, end = best
-    used = sum(sizes[start:end])
-    while start > 1 and used + sizes[start - 1] <= room:
-        start, used = start - 1, used + sizes[start - 1]
-    opening: str = pieces[0] if start == 1 else pieces[0].rstrip() + _GAP
-    return (opening + "".join(pieces[start:end])).strip()
+    chosen, shown, room = {0}, {pieces[0]}, allowance - sizes[0]
+    for at in sorted(range(1, len(pieces)), key=lambda at: -claims[at]):
+        cost = sizes[at] + (0 if at - 1 in chosen else _GAP_TOKENS)
+        if cost > room and not claims[at]:
+            break
+        if cost <= room and pieces[at] not in shown:
+            chosen.add(at)
+            shown.add(pieces[at])
+            room -= cost
+    gaps = {at: _GAP for at in chosen if at and at - 1 not in chosen}
+    return "".join(gaps.get(at, "") + pieces[at] for at in sorted(chosen)).strip()
 
 
 def _stems(text: str) -> set[str]:

@@ -45,7 +45,7 @@ _PRAISED = re.compile(
 )
 _OPENING = re.compile(rf"\A\W*{_LABEL}{_NOT_A_LIST}{_ENDS}", re.IGNORECASE)
 _CLOSING = re.compile(
-    rf"(?:\n|[.!?]\s)\W{0, 9}(?:(?:so|therefore)\W+)?{_LABEL}[.!\s]*\Z", re.IGNORECASE
+    rf"(?:\n|[.!?]\s)\W{{0,9}}(?:(?:so|therefore)\W+)?{_LABEL}[.!\s]*\Z", re.IGNORECASE
 )
 _UNDECIDED = re.compile(
     r"\b(?:neither|equally|a tie|can(?:not|'t) (?:\w+ )?(?:say|tell|determine|decide|choose)"
