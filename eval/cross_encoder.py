@@ -1,5 +1,6 @@
-"""A supervised cross-encoder on DL19, alone and as the prior for 10 live calls."""
+"""A supervised cross-encoder on DL19, alone; with --refine also as the prior for 10 calls."""
 
+import sys
 import time
 from functools import cache
 
@@ -30,7 +31,7 @@ def scores(query, texts):
 
 
 def rows(data, judge):
-    for budget in (0, 10):
+    for budget in (0, 10) if "--refine" in sys.argv else (0,):
         reranker = Reranker(
             judge,
             budget=budget,

@@ -22,7 +22,6 @@ SUITES = {
     "dl": (DL, ["bias-aware"], [10, 20]),
     "dl19-30": (DL[:1], ["bias-aware"], [30]),
     "dl-50": (DL, ["bias-aware"], [50]),
-    "scifact-sample": ([("scifact", "bm25", 40)], ["bias-aware"], [None]),
     "hybrid": (DL, ["hybrid"], [50]),
     "paper1": (DL[:1], ["mohajer", "pac"], [None]),
     "no-harm": (

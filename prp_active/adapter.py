@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -50,6 +51,8 @@ class Adapter(BaseModel):
 def _described(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [*map(_described, value)]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     is_plain = value is None or isinstance(value, str | int | float)
     # Not a string, which could be read back as a path or a name.
     return value if is_plain else {"object": type(value).__name__}
