@@ -43,7 +43,8 @@ class Dispatcher:
         self.failures: Counter[str] = Counter()
         self.last_failure: CallFailed | None = None
         self.lost_in_a_row = 0
-        self.is_locked_out = False
+        #: Seconds until a rate limit lifts, where that is too long to wait.
+        self.locked_out_for: float | None = None
 
     def not_cached(self, requests: Iterable[Request]) -> list[Request]:
         """Answer what the cache can, at the price that it had, and return the rest."""
@@ -95,7 +96,7 @@ class Dispatcher:
             except CallFailed as failure:
                 self.last_failure = failure
                 if not is_sent:
-                    self.is_locked_out = True
+                    self.locked_out_for = failure.retry_after
                     return
                 self.failures[failure.kind] += 1
                 self.lost_in_a_row += 1
@@ -142,8 +143,8 @@ class Dispatcher:
         kinds = ", ".join(f"{count} x {kind}" for kind, count in self.failures.most_common())
         message = f"{self.judge.name} gave no usable answer in {self.calls} calls"
         message += f" ({kinds})" if kinds else ""
-        if self.is_locked_out and self.last_failure:
-            message += f"; its rate limit lifts in {self.last_failure.retry_after:.0f} s"
+        if self.locked_out_for:
+            message += f"; its rate limit lifts in {self.locked_out_for:.0f} s"
         elif self.last_failure:
             message += "; check that it is running and reachable, and see this error's cause"
         elif self.failures:

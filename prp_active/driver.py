@@ -113,7 +113,7 @@ class Driver:
         dispatcher = self.dispatcher
         if time.monotonic() >= dispatcher.deadline:
             return "timeout"
-        if dispatcher.is_locked_out:
+        if dispatcher.locked_out_for:
             return "rate limit"
         is_silent = not dispatcher.evidence and dispatcher.failures.total() >= _MOST_FIRST_FAILURES
         if is_silent or dispatcher.lost_in_a_row >= _MOST_LOST_IN_A_ROW:

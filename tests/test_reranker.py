@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from support import Rater, Recorder, best, passages, soft
 
 from prp_active import JudgeError, Reranker
+from prp_active.judges import CallFailed, Judge
 from prp_active.strategies import BY_NAME
 
 TEXTS = st.lists(
@@ -155,6 +156,21 @@ def test_a_broken_function_raises_with_its_cause():
     assert isinstance(raised.value.__cause__, ZeroDivisionError)
     with pytest.raises(JudgeError, match="not a probability"):
         Reranker(lambda *_: 3.2).rerank("q", passages(30))
+
+
+def test_a_lockout_is_reported_whatever_fails_after_it():
+    class Limited(Judge):
+        calls = 0
+
+        async def ask(self, request):
+            self.calls += 1
+            if self.calls == 1:
+                await asyncio.sleep(0.05)
+                raise CallFailed("HTTP 400", retry=False)
+            raise CallFailed("rate limit", retry_after=900, retry=False)
+
+    with pytest.raises(JudgeError, match=r"lifts in (89\d|900) s"):
+        Reranker(Limited("limited")).rerank("q", passages(30))
 
 
 def test_a_judge_that_dies_is_not_asked_for_ever():
