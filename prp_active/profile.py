@@ -8,7 +8,7 @@ import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from prp_active.errors import check_positive
+from prp_active.errors import check_not_negative, check_positive
 
 FORMAT_VERSION = 1
 
@@ -39,8 +39,7 @@ class Profile:
         for name in ("scale", "noise"):
             if getattr(self, name) is not None:
                 check_positive(name, getattr(self, name))
-        if self.first_stage_share is not None and not 0 <= self.first_stage_share < math.inf:
-            raise ValueError(f"first_stage_share must be 0 or more, not {self.first_stage_share}")
+        check_not_negative("first_stage_share", self.first_stage_share)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         text = json.dumps({"version": FORMAT_VERSION, **asdict(self)}, indent=2)

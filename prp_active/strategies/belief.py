@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from prp_active.errors import check_choice, check_positive
+from prp_active.errors import check_choice, check_not_negative, check_positive
 from prp_active.evidence import Answer, Question
 from prp_active.posterior import Gaussian, Observations, fit_logistic, fit_probit, log_evidence
 from prp_active.prior import Floats, Indexes, standardised
@@ -52,8 +52,7 @@ class Model:
         check_choice("likelihood", self.likelihood, ("gaussian", "logistic"))
         if not 0 <= self.similarity < 1:
             raise ValueError(f"similarity must be from 0 to below 1, not {self.similarity}")
-        if self.first_stage_share is not None and not 0 <= self.first_stage_share < np.inf:
-            raise ValueError(f"first_stage_share must be 0 or more, not {self.first_stage_share}")
+        check_not_negative("first_stage_share", self.first_stage_share)
 
 
 class Belief:
