@@ -8,6 +8,7 @@ from support import ROOT, SMALL_CHAT, SMALL_T5
 
 from prp_active import JudgeError, Reranker, UnreadableQueryError
 from prp_active.judges import LocalJudge
+from prp_active.judges.local import stock
 from prp_active.judges.local.model import best_precision, has_int8
 
 QUERY = "Why does my sourdough bread come out dense?"
@@ -57,15 +58,15 @@ def stock_t5_logits(name, texts, answers):
 def test_the_tuned_path_agrees_with_stock_float32(name, precision, tolerance):
     judge = LocalJudge(name, precision=precision)
     for is_pair, answers in ((True, ["Passage A", "Passage B"]), (False, ["Yes", "No"])):
-        stock = stock_t5_logits(name, prompts(judge, is_pair), answers)
-        assert (logits(judge, is_pair) - stock).abs().mean() < tolerance
+        expected = stock_t5_logits(name, prompts(judge, is_pair), answers)
+        assert (logits(judge, is_pair) - expected).abs().mean() < tolerance
 
 
 def test_other_encoder_decoders_use_their_own_forward_pass(monkeypatch):
     monkeypatch.setattr("prp_active.judges.local.t5.supports", lambda config: False)
     judge = LocalJudge(SMALL_T5, device="cpu:0", precision="float32")
-    stock = stock_t5_logits(SMALL_T5, prompts(judge), ["Passage A", "Passage B"])
-    assert torch.allclose(logits(judge), stock, atol=1e-3)
+    expected = stock_t5_logits(SMALL_T5, prompts(judge), ["Passage A", "Passage B"])
+    assert torch.allclose(logits(judge), expected, atol=1e-3)
 
 
 @torch.inference_mode()
@@ -78,6 +79,40 @@ def test_a_chat_batch_agrees_with_single_passes(chat):
         text = tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False)
         last = model(**tokenizer(text + "Passage", return_tensors="pt")).logits[0, -1]
         assert abs(found - (last[a] - last[b])) < 1e-3
+
+
+TINY = {
+    "vocab_size": 50,
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+    "initializer_range": 0.3,
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "tokens_read"),
+    [
+        ("qwen2", {}, 15),
+        ("mistral", {"sliding_window": 3}, 27),
+        ("lfm2", {"layer_types": ["conv", "full_attention"]}, 27),
+    ],
+)
+@torch.inference_mode()
+def test_shared_prefixes_are_read_once_and_change_no_logit(kind, settings, tokens_read):
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(kind, **TINY, **settings)
+    model = transformers.AutoModelForCausalLM.from_config(config).eval()
+    ends = ([7, 8], [5, 6, 9], [5, 6], [7, 8], [5, 9])
+    batch = [[9, 2, 3, 4, 5, 6], *([1, 2, 3, *end] for end in ends)]
+    alone = torch.stack([model(torch.tensor([ids])).logits[0, -1, [4, 5]] for ids in batch])
+    assert torch.allclose(stock.causal(model, batch, [], [4, 5]), alone, atol=1e-4)
+    read = []
+    model.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0].numel()))
+    assert torch.allclose(stock.causal_in_turn(model, batch, [], [4, 5]), alone, atol=1e-4)
+    assert sum(read) == tokens_read
 
 
 def test_flan_t5_large_finds_the_answers_even_at_the_end_of_a_long_chunk():

@@ -101,7 +101,9 @@ class LocalModel:
         model = load(name, dtype=dtype).to(self.device).eval()
         if is_packed:
             return t5.PackedT5(model, self.precision)
-        return partial(stock.seq2seq if config.is_encoder_decoder else stock.causal, model)
+        if config.is_encoder_decoder:
+            return partial(stock.seq2seq, model)
+        return partial(stock.causal_in_turn if self.device.type == "cpu" else stock.causal, model)
 
     async def answer(self, request: Request) -> Reply:
         reply: Future[Reply] = Future()

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+from transformers.cache_utils import DynamicCache, DynamicLayer
 
 Prompts = Sequence[Sequence[int]]
 
@@ -34,3 +37,30 @@ def causal(model: Any, prompts: Prompts, lead: Sequence[int], labels: Sequence[i
         ids, attention_mask=mask, position_ids=positions, logits_to_keep=1, use_cache=False
     ).logits
     return logits[:, -1, list(labels)]
+
+
+@torch.inference_mode()
+def causal_in_turn(
+    model: Any, prompts: Prompts, lead: Sequence[int], labels: Sequence[int]
+) -> Tensor:
+    """`causal` for a CPU, which pays for every token: no padding, and no prefix read twice.
+
+    In sorted order, neighbours share the chat template, the question and often passage A.
+    """
+    logits, cache = {}, None
+    held: tuple[int, ...] = ()
+    for prompt in sorted({*map(tuple, prompts)}):
+        shared = sum(takewhile(bool, map(eq, held, prompt)))
+        if cache is not None and shared < len(held):
+            cache.crop(shared - len(held))
+        ids = torch.tensor([prompt[shared:]])
+        output = model(ids, cache=cache, use_cache=True, logits_to_keep=1)
+        logits[prompt] = output.logits[0, -1, list(labels)]
+        if _can_rewind(made := output.get("cache")):
+            cache, held = made, prompt
+    return torch.stack([logits[tuple(prompt)] for prompt in prompts])
+
+
+def _can_rewind(cache: Any) -> bool:
+    """Sliding windows and recurrent states forget their beginning."""
+    return type(cache) is DynamicCache and {*map(type, cache.layers)} == {DynamicLayer}
