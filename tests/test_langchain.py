@@ -113,3 +113,17 @@ def test_pickles_and_copies(server, wrap):
         assert ids(twin.compress_documents(documents(), "q")) == TOP
         assert KEY not in repr(twin) + twin.model_dump_json()
     assert results[0].calls == len(server.requests)
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda llm: llm, lambda llm: llm.bind(seed=1)], ids=["plain", "bound"]
+)
+def test_changing_the_llm_never_files_one_models_answers_under_another(server, wrap):
+    llm = ChatOpenAI(model="small", base_url=server.url, api_key=KEY)
+    in_use = retriever(wrap(llm), cache="answers.db")
+    in_use.invoke("q")
+    llm.model_name = "large"
+    in_use.invoke("another query")
+    server.requests.clear()
+    retriever(wrap(llm), cache="answers.db").invoke("another query")
+    assert {request["model"] for request in server.requests} == {"large"}

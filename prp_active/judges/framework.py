@@ -32,6 +32,10 @@ class FrameworkJudge(ChatJudge):
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_llm": _Settings(self._llm)}
 
+    def _settled(self) -> Any:
+        """The LLM as it was at first use, so that the cache's key names the model that answers."""
+        return runtime.resource(self, "llm", lambda: _snapshot(self._llm))
+
     def fingerprint(self) -> str:
         def describe(value: Any) -> Any:
             # Such as the model inside a LangChain binding.
@@ -39,11 +43,11 @@ class FrameworkJudge(ChatJudge):
             public = {name: value for name, value in fields.items() if not _SECRET.search(name)}
             return [type(value).__name__, public, str(getattr(value, "base_url", ""))]
 
-        return json.dumps(self._llm, default=describe, sort_keys=True, skipkeys=True)
+        return json.dumps(self._settled(), default=describe, sort_keys=True, skipkeys=True)
 
     async def complete(self, prompt: str, dialect: Dialect) -> Completion:
         def call() -> Completion:
-            llm = runtime.resource(self, repr(dialect), lambda: _copy_for(self._llm, dialect))
+            llm = runtime.resource(self, repr(dialect), lambda: _copy_for(self._settled(), dialect))
             return self.call(llm, prompt)
 
         return await runtime.blocking_call(call, self.request_timeout)
@@ -72,6 +76,12 @@ class _Settings:
 def innermost(llm: Any) -> Any:
     """The model inside LangChain's `bind`, `with_config` and `with_retry`."""
     return innermost(llm.bound) if "bound" in _fields(llm) else llm
+
+
+def _snapshot(llm: Any) -> Any:
+    if "bound" in _fields(llm):
+        return llm.model_copy(update={"bound": _snapshot(llm.bound)})
+    return llm.model_copy() if _fields(llm) else llm
 
 
 def _copy_for(llm: Any, dialect: Dialect) -> Any:
