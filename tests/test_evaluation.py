@@ -10,7 +10,7 @@ import pytest
 from common import dataset
 from ir_datasets.formats import GenericScoredDoc
 from scipy import stats
-from support import soft
+from support import Rater, soft
 
 from prp_active.evaluation import evaluate, load_dataset
 from prp_active.evaluation.data import SHORT_NAMES
@@ -72,6 +72,15 @@ def test_a_query_without_candidates_scores_zero(folder):
     run.write_text("".join(run.read_text().splitlines(keepends=True)[12:]))
     row = evaluate(load_dataset(folder, run, limit=2), soft, budgets=[60]).rows[1]
     assert row.per_query == {"0": 0, "1": pytest.approx(1)}
+
+
+def test_what_min_relevance_leaves_out_is_not_retrieved(folder):
+    data = load_dataset(folder, folder / "first.run", limit=2)
+    # The judge gives this much to the worths 9, 10 and 11: just the relevant passages.
+    report = evaluate(
+        data, Rater(), strategies=["hybrid"], budgets=[60], measures=["SetP"], min_relevance=0.985
+    )
+    assert [row.value.mean for row in report.rows] == [0.25, 1]
 
 
 def test_a_run_for_another_corpus(folder):

@@ -86,7 +86,7 @@ def evaluate(
                 results += ranked
                 runs.append(
                     {
-                        topic.id: [topic.doc_ids[index] for index in result.order]
+                        topic.id: [topic.doc_ids[index] for index in _ranked(result, reranker)]
                         for topic, result in zip(dataset.topics, ranked, strict=True)
                     }
                 )
@@ -98,6 +98,13 @@ def evaluate(
                 after = np.mean([metrics.per_query(measure, dataset.qrels, run) for run in runs], 0)
                 report.rows.append(Row.of(dataset, label, budget, name, after, before[name], cost))
     return report
+
+
+def _ranked(result: Result, reranker: Reranker) -> list[int]:
+    """What `min_relevance` leaves out is not retrieved, and earns nothing."""
+    if reranker.options.min_relevance is None:
+        return result.order
+    return [hit.index for hit in result.hits]
 
 
 async def _rerank_all(
