@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -29,7 +30,7 @@ from prp_active.judges.local.vocabulary import Vocabulary
 
 # (prompts, lead, labels) -> each prompt's logits for the labels
 Forward = Callable[[Sequence[Sequence[int]], Sequence[int], Sequence[int]], Tensor]
-_CPU_BATCH, _ACCELERATOR_BATCH = 10, 32
+_CPU_BATCH, _ACCELERATOR_BATCH = 20, 32
 _loaded: WeakValueDictionary[tuple[str, str, str], LocalModel] = WeakValueDictionary()
 
 
@@ -98,20 +99,26 @@ class LocalModel:
             load = transformers.AutoModelForSeq2SeqLM.from_pretrained
         # The packed pass converts a layer at a time, straight from the mapped checkpoint.
         dtype = "auto" if is_packed else getattr(torch, self.precision)
-        model = load(name, dtype=dtype).to(self.device).eval()
+        # A living thread that has run torch keeps an OpenMP team, and with a second team the
+        # worker's threads sleep between products. This one ends, and lets Ctrl-C stop a download.
+        with ThreadPool(1) as passing:
+            model = passing.apply(load, [name], {"dtype": dtype})
+        model = model.to(self.device).eval()
         if is_packed:
-            return t5.PackedT5(model, self.precision)
+            return self._worker().submit(t5.PackedT5, model, self.precision).result()
         if config.is_encoder_decoder:
             return partial(stock.seq2seq, model)
         return partial(stock.causal_in_turn if self.device.type == "cpu" else stock.causal, model)
 
+    def _worker(self) -> ThreadPoolExecutor:
+        # Not a daemon thread: torch aborts the process if one is cut off mid-pass.
+        return runtime.resource(self, "worker", lambda: ThreadPoolExecutor(1, "prp-active-model"))
+
     async def answer(self, request: Request) -> Reply:
         reply: Future[Reply] = Future()
         self._waiting.append((request, reply))
-        # Not a daemon thread: torch aborts the process if one is cut off mid-pass.
-        worker = runtime.resource(self, "worker", lambda: ThreadPoolExecutor(1, "prp-active-model"))
         # Deferred, so that the rest of this round is queued before a batch is taken.
-        asyncio.get_running_loop().call_soon(worker.submit, self._answer_batch)
+        asyncio.get_running_loop().call_soon(self._worker().submit, self._answer_batch)
         return await asyncio.wrap_future(reply)
 
     def _answer_batch(self) -> None:
