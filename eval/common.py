@@ -48,3 +48,10 @@ def save(name, rows):
         writer.writeheader()
         writer.writerows(kept)
     return kept
+
+
+def run_suite(script, suites):
+    """Save the rows of the suite that the command line names."""
+    if len(sys.argv) != 2 or sys.argv[1] not in suites:
+        sys.exit(f"name a suite: {', '.join(suites)}")
+    save(f"{script}_{sys.argv[1]}", suites[sys.argv[1]]())

@@ -4,10 +4,10 @@ Answers are cached, so a run can be stopped and resumed.
 On two CPU cores a call takes 0.2 to 0.8 s.
 """
 
-import sys
+from functools import partial
 
 import numpy as np
-from common import MODEL, dataset, save
+from common import MODEL, dataset, run_suite
 
 from prp_active.cache import default_cache_path
 from prp_active.evaluation import evaluate
@@ -42,7 +42,7 @@ def rows(sets, strategies, budgets):
         strategies=strategies,
         budgets=budgets,
         cache=default_cache_path(),
-        concurrent_queries=1,
+        concurrent_queries=16,  # Keeps the batches full while a sort asks one pair at a time.
     )
     by_setting = {}
     for row in report.rows:
@@ -73,6 +73,4 @@ def _pooled(by_setting):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2 or sys.argv[1] not in SUITES:
-        sys.exit(f"name a suite: {', '.join(SUITES)}")
-    save(f"live_{sys.argv[1]}", rows(*SUITES[sys.argv[1]]))
+    run_suite("live", {name: partial(rows, *suite) for name, suite in SUITES.items()})

@@ -1,13 +1,12 @@
 """Simulated judges on DL19 and DL20, which are tuning sets. Run: python eval/simulated.py SUITE"""
 
-import sys
 from dataclasses import replace
 from itertools import product
 from statistics import fmean
 
 import ir_measures
 import numpy as np
-from common import BENCHMARKS, save, simulator
+from common import BENCHMARKS, run_suite, simulator
 
 from prp_active import Reranker
 from prp_active.strategies import BY_NAME, BiasAware
@@ -99,6 +98,4 @@ def curves():
 SUITES = {suite.__name__: suite for suite in (default, ablation, top_5_of_20, paper1, curves)}
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2 or sys.argv[1] not in SUITES:
-        sys.exit(f"name a suite: {', '.join(SUITES)}")
-    save(f"simulated_{sys.argv[1]}", SUITES[sys.argv[1]]())
+    run_suite("simulated", SUITES)
