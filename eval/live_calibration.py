@@ -1,20 +1,24 @@
-"""Live, DL19: `calibrate` on the passages as they are, and with a random half of them padded.
+"""Live, DL19: `calibrate`, then reranking with and without a length correction.
 
-With --ndcg it also reranks with and without a length correction, at 30 calls.
+It runs on the passages as they are, and with a random half of them padded.
 """
 
-import sys
 import zlib
 from dataclasses import replace
 
-from common import MODEL, dataset, save
+import numpy as np
+from common import MODEL, answer_cache, dataset, save
+from scipy import stats
 
 from prp_active import calibrate
+from prp_active.asking import compare
 from prp_active.cache import default_cache_path
 from prp_active.evaluation import evaluate
+from prp_active.evaluation.metrics import interval
 from prp_active.judges import LocalJudge
 from prp_active.labels import draw_pairs
 
+BUDGET = 10
 PADDING = (
     " This is a subject with many sides, and there is a great deal more that could be said about"
     " it. Readers who would like further detail will find it well worth their time to look."
@@ -30,21 +34,40 @@ def padded(data):
     )
 
 
-def rows(with_ndcg):
+def margins(judge, pairs):
+    """The judge's logit for each better passage, averaged over both directions."""
+    shown = [each for q, good, bad, _ in pairs for each in ((q, good, bad), (q, bad, good))]
+    logits = np.array([evidence.logit for evidence in compare(judge, shown, answer_cache(), None)])
+    return (logits[::2] - logits[1::2]) / 2
+
+
+def padding_effect(judge, plain_pairs, padded_pairs):
+    """What padding really does to the same pairs: the bias that the gate is looking for."""
+    sides = [pair.better.endswith(PADDING) - pair.worse.endswith(PADDING) for pair in padded_pairs]
+    fit = stats.linregress(sides, margins(judge, padded_pairs) - margins(judge, plain_pairs))
+    return {"padding's logits": float(fit.slope), "their error": float(fit.stderr)}
+
+
+def rows():
     judge, cache, plain = LocalJudge(MODEL), default_cache_path(), dataset("dl19")
     for name, data in (("as it is", plain), ("half padded", padded(plain))):
-        found = calibrate(judge, draw_pairs(data), cache=cache)
-        row = {"passages": name, "findings": " ".join(found.findings)}
-        corrections = {
-            "none": {},
-            "the profile": {"profile": found.profile},
-            "length, forced": {"covariates": ["length"]},
+        pairs = draw_pairs(data)
+        found = calibrate(judge, pairs, cache=cache)
+        without, corrected = (
+            evaluate(data, judge, budgets=[BUDGET], cache=cache, covariates=covariates).rows[1]
+            for covariates in ([], ["length"])
+        )
+        change = np.subtract([*corrected.per_query.values()], [*without.per_query.values()])
+        yield {
+            "passages": name,
+            "calls": BUDGET,
+            "nDCG@10": without.value.mean,
+            "nDCG@10, corrected": corrected.value.mean,
+            **dict(zip(("change", "change_low", "change_high"), interval(change), strict=True)),
+            **({} if data is plain else padding_effect(judge, draw_pairs(plain), pairs)),
+            "findings": " ".join(found.findings),
         }
-        for label, options in corrections.items() if with_ndcg else ():
-            report = evaluate(data, judge, budgets=[30], cache=cache, **options)
-            row[f"nDCG@10, correction: {label}"] = report.rows[1].value.mean
-        yield row
 
 
 if __name__ == "__main__":
-    save("live_calibration", rows("--ndcg" in sys.argv))
+    save("live_calibration", rows())

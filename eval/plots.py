@@ -15,7 +15,7 @@ PUBLISHED = {
     "PRP bubble sort": (4084, 0.676, 0.639),
     "PRP, all pairs": (9900, 0.666, 0.622),
 }
-BM25 = (0.5058 + 0.4796) / 2
+BM25_DL19, BM25_DL20 = 0.5058, 0.4796
 
 
 def read(name):
@@ -42,6 +42,27 @@ def headline():
     draw_curves(points, "nDCG@10 over the 97 queries", RESULTS / "quality_per_call.png")
 
 
+def against_mohajer():
+    rows = read("against_mohajer_quality")
+    fusions = [row for row in rows if "first stage" in row["strategy"]]
+    best_fusion = max(fusions, key=lambda row: float(row["value"]))
+    points = []
+    for unit in ("calls", "tokens", "rounds"):
+        panel = f"Live, DL19, by {unit} (bars: 95% intervals)"
+        points += [
+            Point(
+                panel,
+                row["strategy"],
+                *(float(row[key]) for key in (unit, "value", "low", "high")),
+                unit,
+            )
+            for row in rows
+            if row not in fusions or row is best_fusion
+        ]
+        points.append(Point(panel, "BM25", 0, BM25_DL19))
+    draw_curves(points, "nDCG@10", RESULTS / "against_mohajer.png")
+
+
 def curves():
     points = []
     for direction in ("random", "both"):
@@ -51,10 +72,11 @@ def curves():
             for row in read("simulated_curves")
             if row["direction"] == direction or row["strategy"] == "bias-aware"
         ]
-        points.append(Point(panel, "BM25", 0, BM25))
+        points.append(Point(panel, "BM25", 0, (BM25_DL19 + BM25_DL20) / 2))
     draw_curves(points, "nDCG@10, DL19 and DL20", RESULTS / "simulated_curves.png")
 
 
 if __name__ == "__main__":
     headline()
+    against_mohajer()
     curves()

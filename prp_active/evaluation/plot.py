@@ -1,4 +1,4 @@
-"""Quality against calls."""
+"""Quality against cost."""
 
 from __future__ import annotations
 
@@ -13,14 +13,15 @@ _PANELS_A_ROW = 3
 
 
 class Point(NamedTuple):
-    """One at no calls is drawn as a level line."""
+    """One at no cost is drawn as a level line."""
 
     panel: str
     curve: str
-    calls: float
+    cost: float
     value: float
     low: float | None = None
     high: float | None = None
+    unit: str = "calls"
 
 
 def draw_curves(points: Sequence[Point], measure: str, path: str | os.PathLike[str]) -> None:
@@ -29,24 +30,25 @@ def draw_curves(points: Sequence[Point], measure: str, path: str | os.PathLike[s
         from matplotlib.ticker import LogLocator, NullFormatter
 
     panels = list(dict.fromkeys(point.panel for point in points))
-    curves = list(dict.fromkeys(point.curve for point in points if point.calls))
+    curves = list(dict.fromkeys(point.curve for point in points if point.cost))
     columns, rows = min(len(panels), _PANELS_A_ROW), math.ceil(len(panels) / _PANELS_A_ROW)
     figure = Figure(figsize=(2.4 + 4.4 * columns, 4 * rows), layout="constrained")
     legend = {}
     for number, panel in enumerate(panels, 1):
         axes = figure.add_subplot(rows, columns, number)
-        for curve in dict.fromkeys(point.curve for point in points if point.panel == panel):
-            line = sorted(point for point in points if point[:2] == (panel, curve))
-            _, _, calls, values, lows, highs = zip(*line, strict=True)
-            if not any(calls):
+        shown = [point for point in points if point.panel == panel]
+        for curve in dict.fromkeys(point.curve for point in shown):
+            line = sorted(point for point in shown if point.curve == curve)
+            _, _, costs, values, lows, highs, _ = zip(*line, strict=True)
+            if not any(costs):
                 legend[curve] = axes.axhline(values[0], color="grey", linestyle="--")
                 continue
             colour = f"C{curves.index(curve)}"
             style = "o-" if len(line) > 1 else "D"
-            (legend[curve],) = axes.plot(calls, values, style, color=colour, markersize=4)
+            (legend[curve],) = axes.plot(costs, values, style, color=colour, markersize=4)
             if None not in lows:
-                axes.vlines(calls, lows, highs, color=colour, alpha=0.35)
-        axes.set(xscale="log", xlabel="calls a query", ylabel=measure)
+                axes.vlines(costs, lows, highs, color=colour, alpha=0.35)
+        axes.set(xscale="log", xlabel=f"{shown[0].unit} a query", ylabel=measure)
         axes.set_title(panel, fontsize="medium", parse_math=False)
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.xaxis.set_major_formatter("{x:g}")
