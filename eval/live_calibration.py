@@ -36,8 +36,8 @@ def padded(data):
 
 def margins(judge, pairs):
     """The judge's logit for each better passage, averaged over both directions."""
-    shown = [each for q, good, bad, _ in pairs for each in ((q, good, bad), (q, bad, good))]
-    logits = np.array([evidence.logit for evidence in compare(judge, shown, answer_cache(), None)])
+    shown = [each for pair in pairs for each in pair.both_ways()]
+    logits = np.array([evidence.logit for evidence in compare(judge, shown, answer_cache())])
     return (logits[::2] - logits[1::2]) / 2
 
 

@@ -52,7 +52,7 @@ def calibrate(
     if len(labelled) < LEAST_PAIRS:
         return _too_few(f"There are {len(labelled)} distinct labelled pairs")
     judge = resolve_judge(judge, **judge_options)
-    shown = [each for q, good, bad, _ in labelled for each in ((q, good, bad), (q, bad, good))]
+    shown = [each for pair in labelled for each in pair.both_ways()]
     given = compare(judge, shown, None if cache is None else AnswerCache(cache), on_progress)
     answered = [
         (pair, (forward, backward))

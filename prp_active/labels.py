@@ -26,6 +26,10 @@ class LabelledPair(NamedTuple):
     #: The better passage's first-stage strength less the worse one's, where that is known.
     first_stage_gap: float | None = None
 
+    def both_ways(self) -> list[tuple[str, str, str]]:
+        """As (query, first, second): the better passage first, then second."""
+        return [(self.query, self.better, self.worse), (self.query, self.worse, self.better)]
+
 
 def read_pairs(path: Path) -> list[LabelledPair]:
     pairs = []
