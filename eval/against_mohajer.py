@@ -21,7 +21,7 @@ TIMED_QUERIES = 4
 
 
 def fused(ranking, first_stage, weight):
-    """Reciprocal rank fusion (Cormack, Clarke and Büttcher 2009)."""
+    """Weighted reciprocal rank fusion."""
     scores = {doc: 1 / (RRF_CONSTANT + rank) for rank, doc in enumerate(ranking, 1)}
     for rank, doc in enumerate(first_stage, 1):
         scores[doc] += weight / (RRF_CONSTANT + rank)
