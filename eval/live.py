@@ -16,26 +16,26 @@ from prp_active.evaluation.report import Cost
 from prp_active.judges import LocalJudge
 
 DL = [("dl19", "bm25", None), ("dl20", "bm25", None)]
+DL23 = [("dl23", "bm25", None)]
+BEIR = [(name, "bm25", 100) for name in ("scifact", "nfcorpus", "cranfield")]
 DENSE = [(name, run, None) for name in ("dl19", "dl20") for run in ("splade", "tasb")]
 # Each is (data set, first stage, query limit)s, strategies, budgets.
 SUITES = {
-    "dl": (DL, ["bias-aware"], [10, 20]),
+    "dl": (DL, ["bias-aware"], [10, 20, 50]),
     "dl19-30": (DL[:1], ["bias-aware"], [30]),
-    "dl-50": (DL, ["bias-aware"], [50]),
     "hybrid": (DL, ["hybrid"], [50]),
     "paper1": (DL[:1], ["mohajer", "pac"], [None]),
-    "no-harm": (
-        [(name, "bm25", 100) for name in ("scifact", "nfcorpus", "cranfield")] + DENSE,
-        ["bias-aware"],
-        [None],
-    ),
+    "no-harm": (BEIR + DENSE, ["bias-aware"], [None]),
     "dense": (DENSE, ["bias-aware"], [None]),
-    "dl23": ([("dl23", "bm25", None)], ["bias-aware", "hybrid"], [None]),
+    "dl23": (DL23, ["bias-aware", "hybrid"], [None]),
 }
 
 
 def rows(sets, strategies, budgets):
-    datasets = [dataset(*each) for each in sets]
+    return live_rows([dataset(*each) for each in sets], strategies, budgets)
+
+
+def live_rows(datasets, strategies, budgets):
     report = evaluate(
         datasets,
         LocalJudge(MODEL),

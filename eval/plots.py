@@ -25,14 +25,18 @@ def read(name):
 
 def headline():
     panel = "Flan-T5-large, BM25 top 100, TREC DL19 + DL20\n(our tuning sets; bars: 95% intervals)"
-    names = {"first stage": "BM25", "bias-aware": "prp-active (live)"}
+    names = {
+        "first stage": "BM25",
+        "bias-aware": "prp-active (live)",
+        "hybrid": "prp-active, hybrid (live)",
+    }
     points = [
         Point(
             panel,
             names[row["strategy"]],
             *(float(row[key]) for key in ("calls", "value", "low", "high")),
         )
-        for row in read("live_dl")
+        for row in read("live_dl") + read("live_hybrid")
         if row["dataset"] == "pooled"
     ]
     points += [
