@@ -2,13 +2,12 @@
 
 import time
 
-from common import dataset, save
+from common import CHAT_MODEL, dataset, save
 
 from prp_active import Reranker
 from prp_active.judges import LocalJudge
 from prp_active.judges.local import stock
 
-CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUERIES, BUDGET = 2, 10
 
 

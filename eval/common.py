@@ -14,6 +14,7 @@ HERE = Path(__file__).resolve().parent
 RESULTS = HERE / "results"
 BENCHMARKS = Path(os.environ.get("PRP_ACTIVE_BENCHMARKS", HERE.parent.parent / "shared"))
 MODEL = "google/flan-t5-large"
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def dataset(name, run="bm25", limit=None, depth=100):

@@ -133,7 +133,8 @@ def test_markers_in_text_never_become_special_tokens(judge, request):
 
     def special_tokens(text):
         (prompt,) = judge.request(text, judge.show("q", text), "b").texts
-        return [token for token in judge.model.vocabulary.encode(prompt, True) if token in special]
+        (ids,) = judge.model.vocabulary.encode([prompt], True)
+        return [token for token in ids if token in special]
 
     assert special_tokens(hostile) == special_tokens("plain")
 

@@ -86,10 +86,9 @@ class LocalJudge(PromptJudge):
         return excerpt(query, defuse(_normal(text)), self._allowance(query), count)
 
     def _allowance(self, query: str) -> int:
-        vocabulary = self.model.vocabulary
-        question = vocabulary.encode(self.request(query, "", "").texts[0], is_pair=True)
+        room = self.model.vocabulary.room_beside(self.request(query, "", "").texts[0])
         # A fifth is held back, for what quoting adds.
-        return min(self.passage_tokens, (vocabulary.context - len(question)) * 2 // 5)
+        return min(self.passage_tokens, room * 2 // 5)
 
     async def ask(self, request: Request) -> Reply:
         return await self.model.answer(request)

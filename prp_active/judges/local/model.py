@@ -10,6 +10,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
@@ -19,6 +20,7 @@ from weakref import WeakValueDictionary
 import torch
 import transformers
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.utils.hub import cached_file
 
 from prp_active import runtime
@@ -72,6 +74,15 @@ def best_precision(device: torch.device, is_packed: bool) -> str:
     else:
         native = torch.cpu._is_avx512_bf16_supported()
     return "bfloat16" if native else "float32"
+
+
+def quick_attention(device: torch.device) -> AbstractContextManager[object]:
+    """Without cuDNN's, which compiles for each new shape: that takes longer than the pass."""
+    if device.type != "cuda":
+        return nullcontext()
+    return sdpa_kernel(
+        [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    )
 
 
 class LocalModel:
@@ -139,8 +150,9 @@ class LocalModel:
                     reply.set_result(result)
 
     def replies(self, prompts: Sequence[str], is_pair: bool) -> list[Reply]:
-        inputs = [self.vocabulary.encode(prompt, is_pair) for prompt in prompts]
-        logits = self._forward(inputs, *self.vocabulary.labels[is_pair]).float()
+        inputs = self.vocabulary.encode(prompts, is_pair)
+        with quick_attention(self.device):
+            logits = self._forward(inputs, *self.vocabulary.labels[is_pair]).float()
         margins = (logits[:, 0] - logits[:, 1]).tolist()
         return [
             Reply(Evidence(margin) if math.isfinite(margin) else None, len(ids), 1)

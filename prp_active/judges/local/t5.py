@@ -1,7 +1,7 @@
 """A forward pass for Flan-T5 that computes the label logits and nothing else.
 
-Prompts are packed without padding, products that share an input are fused, and
-cross-attention moves its K and V projections onto the few decoder positions.
+Products that share an input are fused, cross-attention moves its K and V projections onto
+the few decoder positions, and on a CPU prompts are packed without padding.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
 from prp_active.judges.local.linear import ROTATION_BLOCK, FloatLinear, Int8Linear
 
@@ -38,6 +39,8 @@ class _Norm:
         self._epsilon = norm.variance_epsilon
 
     def __call__(self, stream: Tensor) -> Tensor:
+        if stream.is_cuda:  # One kernel; on a CPU it is slower than these steps.
+            return functional.rms_norm(stream, stream.shape[-1:], self._weight, self._epsilon)
         squares = torch.linalg.vector_norm(stream, dim=-1, keepdim=True).square_()
         normed: Tensor = stream * torch.rsqrt(squares / stream.shape[-1] + self._epsilon)
         return normed.mul_(self._weight)
@@ -52,6 +55,8 @@ class _FeedForward:
 
     def __call__(self, stream: Tensor) -> Tensor:
         gate, value = self._in(self._norm(stream)).chunk(2, dim=1)
+        if gate.is_cuda:
+            return self._out(functional.gelu(gate, approximate="tanh").mul_(value))
         # GELU's tanh form, written as a sigmoid, which CPUs compute several times faster.
         opening = gate.square().mul_(2 * 0.044715 * _GELU_SLOPE).add_(2 * _GELU_SLOPE).mul_(gate)
         return self._out(opening.sigmoid_().mul_(gate).mul_(value))
@@ -74,7 +79,7 @@ class _SelfAttention:
             q, k, v = rows.view(count, bias.shape[-1], 3, self._heads, -1).permute(2, 0, 3, 1, 4)
             heads = functional.scaled_dot_product_attention(q, k, v, bias, scale=1.0)
             mixed.append(heads.transpose(1, 2).reshape(len(rows), -1))
-        return self._out(torch.cat(mixed))
+        return self._out(torch.cat(mixed) if len(mixed) > 1 else mixed[0])
 
 
 class _CrossAttention:
@@ -106,6 +111,7 @@ class PackedT5:
         linear: MakeLinear = Int8Linear if precision == "int8" else floating
         encoder, decoder = model.encoder, model.decoder
         self._embedding = model.shared.weight.to(torch.float32, copy=True)
+        self._pads = not self._embedding.is_cpu
         self._start = model.config.decoder_start_token_id
         self._encoder = [
             (_SelfAttention(block.layer[0], linear), _FeedForward(block.layer[1], linear))
@@ -132,32 +138,39 @@ class PackedT5:
         self, prompts: Sequence[Sequence[int]], lead: Sequence[int], labels: Sequence[int]
     ) -> Tensor:
         """Each prompt's logits for `labels`, once the decoder has been fed `lead`."""
-        device = self._embedding.device
-        lengths = [len(prompt) for prompt in prompts]
-        tokens = _CPU_PACK_TOKENS if device.type == "cpu" else sum(lengths)
-        step = max(1, tokens * len(prompts) // sum(lengths))
-        packs = [self._encode(prompts[at : at + step]) for at in range(0, len(prompts), step)]
-        memory = torch.nn.utils.rnn.pad_sequence([*chain(*packs)], batch_first=True)
-        beyond = torch.arange(max(lengths)) >= torch.tensor(lengths)[:, None, None]
-        padding = torch.where(beyond, -torch.inf, 0.0).to(memory)
-
         fed = [self._start, *lead]
-        stream = self._embedding[fed * len(prompts)]
+        stream, head = self._embedding[fed * len(prompts)], self._head[list(labels)]
+        ids = pad_sequence([*map(torch.tensor, prompts)], True, -1).to(stream.device)
+        padding = torch.where(ids[:, None] < 0, -torch.inf, 0.0).to(self._dtype)
+        memory = self._padded(ids, padding) if self._pads else self._packed(prompts)
         runs = [(len(prompts), self._decoder_bias(len(fed)))]
         for attend, consult, feed in self._decoder:
             stream += attend(stream, runs)
             stream += consult(stream, memory, padding)
             stream += feed(stream)
-        return self._decoder_norm(stream[len(fed) - 1 :: len(fed)]) @ self._head[list(labels)].T
+        return self._decoder_norm(stream[len(fed) - 1 :: len(fed)]) @ head.T
 
-    def _encode(self, prompts: Sequence[Sequence[int]]) -> Sequence[Tensor]:
-        stream = self._embedding[[*chain(*prompts)]]
-        lengths = [len(prompt) for prompt in prompts]
-        runs = [(1, self._encoder_bias(length)) for length in lengths]
+    def _packed(self, prompts: Sequence[Sequence[int]]) -> Tensor:
+        """A CPU pays for every token, so it reads no padding."""
+        step = max(1, _CPU_PACK_TOKENS * len(prompts) // sum(map(len, prompts)))
+        encoded: list[Tensor] = []
+        for pack in (prompts[at : at + step] for at in range(0, len(prompts), step)):
+            lengths = [*map(len, pack)]
+            runs = [(1, self._encoder_bias(length)) for length in lengths]
+            encoded += torch.split(self._encode(torch.tensor([*chain(*pack)]), runs), lengths)
+        return pad_sequence(encoded, batch_first=True)
+
+    def _padded(self, ids: Tensor, padding: Tensor) -> Tensor:
+        """A GPU pays for every launch, so it attends to the whole batch at once."""
+        runs = [(len(ids), self._encoder_bias(ids.shape[1]) + padding[:, None])]
+        return self._encode(ids.clamp(min=0).flatten(), runs).view(*ids.shape, -1)
+
+    def _encode(self, ids: Tensor, runs: list[tuple[int, Tensor]]) -> Tensor:
+        stream = self._embedding[ids]
         for attend, feed in self._encoder:
             stream += attend(stream, runs)
             stream += feed(stream)
-        return torch.split(self._encoder_norm(stream).to(self._dtype), lengths)
+        return self._encoder_norm(stream).to(self._dtype)
 
 
 class _PositionBias:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -29,7 +30,9 @@ class Vocabulary:
         self._lock = threading.Lock()
         self.is_chat = not config.is_encoder_decoder
         text_config = config.get_text_config()
-        self.context = getattr(text_config, "max_position_embeddings", _CONTEXT_WITHOUT_POSITIONS)
+        self.context: int = getattr(
+            text_config, "max_position_embeddings", _CONTEXT_WITHOUT_POSITIONS
+        )
         self.labels = {
             True: self._labels("Passage A", "Passage B"),
             False: self._labels("Yes", "No"),
@@ -38,6 +41,7 @@ class Vocabulary:
         special = {token.content for token in added if token.special and len(token.content) > 1}
         self._special = re.compile("|".join(map(re.escape, sorted(special))) or "(?!)")
         self._knows = lru_cache(maxsize=1 << 16)(self._knows_character)
+        self.room_beside = lru_cache(maxsize=64)(self._room)
 
     def _ids(self, texts: list[str], special: bool = False) -> list[list[int]]:
         with self._lock:
@@ -54,17 +58,21 @@ class Vocabulary:
     def count_tokens(self, texts: list[str]) -> list[int]:
         return [len(ids) for ids in self._ids(texts)]
 
-    def encode(self, prompt: str, is_pair: bool) -> list[int]:
-        """The model's input; a chat model's ends with the lead of its answer."""
+    def _room(self, question: str) -> int:
+        """The tokens of context that a pair's prompt, still without its passages, leaves."""
+        return self.context - len(self.encode([question], is_pair=True)[0])
+
+    def encode(self, prompts: Sequence[str], is_pair: bool) -> list[list[int]]:
+        """The model's inputs; a chat model's end with the lead of its answer."""
         if not self.is_chat:
-            return self._ids([prompt], special=True)[0]
-        turn = self._tokenizer.apply_chat_template(
-            [{"role": "user", "content": prompt}],
+            return self._ids([*prompts], special=True)
+        turns = self._tokenizer.apply_chat_template(
+            [[{"role": "user", "content": prompt}] for prompt in prompts],
             add_generation_prompt=True,
             enable_thinking=False,
             tokenize=False,
         )
-        return self._ids([turn])[0] + self.labels[is_pair].lead
+        return [ids + self.labels[is_pair].lead for ids in self._ids(turns)]
 
     def without_special_tokens(self, text: str) -> str:
         return self._special.sub(lambda token: f"{token[0][0]} {token[0][1:]}", text)
