@@ -6,12 +6,12 @@ Run: python eval/against_mohajer.py quality|seconds
 from dataclasses import replace
 
 import numpy as np
-from common import MODEL, dataset, run_suite
+from common import MODEL, dataset, run_suite, with_interval
 
 from prp_active import Reranker
 from prp_active.cache import AnswerCache, default_cache_path
 from prp_active.evaluation import evaluate
-from prp_active.evaluation.metrics import interval, parse_measure, per_query
+from prp_active.evaluation.metrics import parse_measure, per_query
 from prp_active.judges import LocalJudge
 
 BUDGETS = [4, 6, 10, 20, 30]
@@ -35,12 +35,11 @@ def quality():
     mohajer = peer.rows[1]
 
     def row(name, values, cost):
-        lead = interval(values - np.array([*mohajer.per_query.values()]))
         return {
             "strategy": name,
             **{key: getattr(cost, key) for key in ("calls", "rounds", "tokens")},
-            **dict(zip(("value", "low", "high"), interval(values), strict=True)),
-            **dict(zip(("lead", "lead_low", "lead_high"), lead, strict=True)),
+            **with_interval("value", values),
+            **with_interval("lead", values - np.array([*mohajer.per_query.values()])),
         }
 
     for weight in (0, *FIRST_STAGE_WEIGHTS):

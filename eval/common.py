@@ -9,6 +9,7 @@ from pathlib import Path
 
 from prp_active.cache import AnswerCache, default_cache_path
 from prp_active.evaluation.data import load_dataset
+from prp_active.evaluation.metrics import interval
 
 HERE = Path(__file__).resolve().parent
 RESULTS = HERE / "results"
@@ -34,6 +35,12 @@ def simulator():
     import simulate
 
     return simulate
+
+
+def with_interval(name, values):
+    """Columns for a mean over queries and its 95% interval, named as `prp-active eval` does."""
+    prefix = "" if name == "value" else f"{name}_"
+    return dict(zip((name, f"{prefix}low", f"{prefix}high"), interval(values), strict=True))
 
 
 def save(name, rows):

@@ -1,17 +1,17 @@
 """Live Flan-T5-large. Run: python eval/live.py SUITE
 
 Answers are cached, so a run can be stopped and resumed.
-On two CPU cores a call takes 0.2 to 0.8 s.
+On two CPU cores a call takes 0.1 to 0.9 s.
 """
 
 from functools import partial
 
 import numpy as np
-from common import MODEL, dataset, run_suite
+from common import MODEL, dataset, run_suite, with_interval
 
 from prp_active.cache import default_cache_path
 from prp_active.evaluation import evaluate
-from prp_active.evaluation.metrics import interval, paired_p_value
+from prp_active.evaluation.metrics import paired_p_value
 from prp_active.evaluation.report import Cost
 from prp_active.judges import LocalJudge
 
@@ -56,16 +56,25 @@ def live_rows(datasets, strategies, budgets):
         yield from _pooled(by_setting)
 
 
+def _by_query(rows):
+    """A query under two first stages counts once, as its mean: the two are not independent."""
+    values = {}
+    for row in rows:
+        for query, value in row.per_query.items():
+            values.setdefault((row.dataset, query), []).append(value)
+    return np.array([*map(np.mean, values.values())])
+
+
 def _pooled(by_setting):
     before = None
     for (strategy, budget), found in by_setting.items():
-        values = np.concatenate([list(row.per_query.values()) for row in found])
+        values = _by_query(found)
         before = values if before is None else before
         cost = Cost(*np.mean([row.cost[:-1] for row in found], 0))
         yield {
             "dataset": "pooled", "strategy": strategy, "budget": budget, "queries": len(values),
-            **dict(zip(("value", "low", "high"), interval(values), strict=True)),
-            **dict(zip(("gain", "gain_low", "gain_high"), interval(values - before), strict=True)),
+            **with_interval("value", values),
+            **with_interval("gain", values - before),
             "p_value": paired_p_value(values - before),
             **{name: float(getattr(cost, name)) for name in ("calls", "rounds", "tokens")},
             "mean of sets": float(np.mean([row.value.mean for row in found])),

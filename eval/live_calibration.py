@@ -7,14 +7,13 @@ import zlib
 from dataclasses import replace
 
 import numpy as np
-from common import MODEL, answer_cache, dataset, save
+from common import MODEL, answer_cache, dataset, save, with_interval
 from scipy import stats
 
 from prp_active import calibrate
 from prp_active.asking import compare
 from prp_active.cache import default_cache_path
 from prp_active.evaluation import evaluate
-from prp_active.evaluation.metrics import interval
 from prp_active.judges import LocalJudge
 from prp_active.labels import draw_pairs
 
@@ -63,7 +62,7 @@ def rows():
             "calls": BUDGET,
             "nDCG@10": without.value.mean,
             "nDCG@10, corrected": corrected.value.mean,
-            **dict(zip(("change", "change_low", "change_high"), interval(change), strict=True)),
+            **with_interval("change", change),
             **({} if data is plain else padding_effect(judge, draw_pairs(plain), pairs)),
             "findings": " ".join(found.findings),
         }
