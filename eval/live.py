@@ -16,18 +16,12 @@ from prp_active.evaluation.report import Cost
 from prp_active.judges import LocalJudge
 
 DL = [("dl19", "bm25", None), ("dl20", "bm25", None)]
-DL23 = [("dl23", "bm25", None)]
-BEIR = [(name, "bm25", 100) for name in ("scifact", "nfcorpus", "cranfield")]
-DENSE = [(name, run, None) for name in ("dl19", "dl20") for run in ("splade", "tasb")]
 # Each is (data set, first stage, query limit)s, strategies, budgets.
 SUITES = {
     "dl": (DL, ["bias-aware"], [10, 20, 50]),
     "dl19-30": (DL[:1], ["bias-aware"], [30]),
     "hybrid": (DL, ["hybrid"], [50]),
     "paper1": (DL[:1], ["mohajer", "pac"], [None]),
-    "no-harm": (BEIR + DENSE, ["bias-aware"], [None]),
-    "dense": (DENSE, ["bias-aware"], [None]),
-    "dl23": (DL23, ["bias-aware", "hybrid"], [None]),
 }
 
 
@@ -56,19 +50,10 @@ def live_rows(datasets, strategies, budgets):
         yield from _pooled(by_setting)
 
 
-def _by_query(rows):
-    """A query under two first stages counts once, as its mean: the two are not independent."""
-    values = {}
-    for row in rows:
-        for query, value in row.per_query.items():
-            values.setdefault((row.dataset, query), []).append(value)
-    return np.array([*map(np.mean, values.values())])
-
-
 def _pooled(by_setting):
     before = None
     for (strategy, budget), found in by_setting.items():
-        values = _by_query(found)
+        values = np.array([value for row in found for value in row.per_query.values()])
         before = values if before is None else before
         cost = Cost(*np.mean([row.cost[:-1] for row in found], 0))
         yield {
