@@ -1,53 +1,56 @@
-"""A supervised cross-encoder on DL19, alone; with --refine also as the prior for 10 calls."""
+"""A supervised cross-encoder on the live suites' sets. Run: python eval/cross_encoder.py SUITE
 
-import sys
+`alone` needs no judge. `refined` makes the cross-encoder the first stage for ten live calls.
+"""
+
 import time
-from functools import cache
+from dataclasses import replace
+from functools import partial
 
 import torch
 import transformers
-from common import MODEL, dataset, save
+from common import dataset, run_suite
+from defaults import SETS
+from live import DL, live_rows
 
-from prp_active import Reranker
-from prp_active.cache import default_cache_path
-from prp_active.evaluation.metrics import parse_measure, per_query
-from prp_active.judges import LocalJudge
+from prp_active.judges.local.model import best_device, quick_attention
 
-NAME, BATCH = "cross-encoder/ms-marco-MiniLM-L6-v2", 10
+NAME, BATCH, DEVICE = "cross-encoder/ms-marco-MiniLM-L6-v2", 10, best_device()
 tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)
-model = transformers.AutoModelForSequenceClassification.from_pretrained(NAME)
+model = transformers.AutoModelForSequenceClassification.from_pretrained(NAME, dtype=torch.float32)
+model.to(DEVICE)
 
 
-@cache
 @torch.inference_mode()
-def scores(query, texts):
-    by_length, found = sorted(texts, key=len), {}
-    for batch in (by_length[at : at + BATCH] for at in range(0, len(texts), BATCH)):
+def rescored(topic):
+    by_length, found = sorted(topic.texts, key=len), {}
+    for batch in (by_length[at : at + BATCH] for at in range(0, len(by_length), BATCH)):
         inputs = tokenizer(
-            [query] * len(batch), batch, truncation=True, padding=True, return_tensors="pt"
+            [topic.query] * len(batch), batch, truncation=True, padding=True, return_tensors="pt"
         )
-        found |= zip(batch, model(**inputs).logits[:, 0].tolist(), strict=True)
-    return [found[text] for text in texts]
+        found |= zip(batch, model(**inputs.to(DEVICE)).logits[:, 0].tolist(), strict=True)
+    order = sorted(range(len(topic.texts)), key=lambda at: -found[topic.texts[at]])
+    return replace(
+        topic,
+        doc_ids=[topic.doc_ids[at] for at in order],
+        texts=[topic.texts[at] for at in order],
+        scores=[found[topic.texts[at]] for at in order],
+    )
 
 
-def rows(data, judge):
-    for budget in (0, 10) if "--refine" in sys.argv else (0,):
-        reranker = Reranker(
-            judge,
-            budget=budget,
-            prior=lambda q, texts: scores(q, tuple(texts)),
-            cache=default_cache_path(),
-        )
+def rows(sets, budget):
+    for data in (dataset(*each) for each in sets):
         started = time.perf_counter()
-        run = {
-            t.id: [t.doc_ids[at] for at in reranker.rerank(t.query, t.texts).order]
-            for t in data.topics
-        }
-        seconds = (time.perf_counter() - started) / len(run)
-        value = float(per_query(parse_measure("nDCG@10"), data.qrels, run).mean())
-        timing = {} if budget else {"seconds a query": seconds}
-        yield {"dataset": data.name, "calls": budget, "nDCG@10": value, **timing}
+        with quick_attention(model.device):
+            topics = [*map(rescored, data.topics)]
+        timing = {f"its seconds a query, {DEVICE}": (time.perf_counter() - started) / len(topics)}
+        data = replace(data, topics=topics, first_stage=f"cross-encoder on {data.first_stage}")
+        yield from (row | timing for row in live_rows([data], ["bias-aware"], [budget]))
 
 
 if __name__ == "__main__":
-    save("cross_encoder", rows(dataset("dl19"), LocalJudge(MODEL)))
+    suites = {
+        "alone": partial(rows, [*DL, *SETS.values()], 0),
+        "refined": partial(rows, DL[:1], 10),
+    }
+    run_suite("cross_encoder", suites)
