@@ -6,9 +6,10 @@ from statistics import fmean
 
 import ir_measures
 import numpy as np
-from common import BENCHMARKS, run_suite, simulator
+from common import BENCHMARKS, run_suite, simulator, with_interval
 
 from prp_active import Reranker
+from prp_active.evaluation.metrics import per_query
 from prp_active.strategies import BY_NAME, BiasAware
 
 simulate = simulator()
@@ -48,32 +49,34 @@ def ablation():
 
 
 def top_5_of_20():
-    measure = ir_measures.nDCG @ 5
     topics = [
-        each for year in ("dl19", "dl20") for each in simulate.topics(BENCHMARKS / "data" / year)
+        replace(t, doc_ids=t.doc_ids[:20], texts=t.texts[:20], scores=t.scores[:20])
+        for year in ("dl19", "dl20")
+        for t in simulate.topics(BENCHMARKS / "data" / year)
     ]
-    qrels = {topic.id: topic.qrels for topic in topics}
-    short = [
-        replace(t, doc_ids=t.doc_ids[:20], texts=t.texts[:20], scores=t.scores[:20]) for t in topics
-    ]
-    for name, strategy in (
-        ("bias-aware", "bias-aware"),
-        ("allpairs", BY_NAME["allpairs"](direction="both")),
-    ):
+    qrels, all_pairs = {topic.id: topic.qrels for topic in topics}, None
+    settings = [("allpairs", BY_NAME["allpairs"](direction="both"), None)]
+    settings += [("bias-aware", "bias-aware", budget) for budget in (None, 20, 30)]
+    for name, strategy, budget in settings:
         values, results = [], []
-        for model, seed in ((model, seed) for model in simulate.POSITION_BIAS for seed in range(2)):
+        for model, seed in product(simulate.POSITION_BIAS, range(2)):
             run = {}
-            for topic in short:
+            for topic in topics:
                 judge = simulate.SimulatedJudge(topic, model, seed, False)
-                results.append(
-                    Reranker(judge, 5, strategy=strategy, seed=seed).rerank(
-                        topic.query, topic.texts, topic.scores
-                    )
-                )
-                run[topic.id] = {topic.doc_ids[hit.index]: hit.score for hit in results[-1].hits}
-            values.append(measure.calc_aggregate(qrels, run))
+                reranker = Reranker(judge, 5, budget=budget, strategy=strategy, seed=seed)
+                results.append(reranker.rerank(topic.query, topic.texts, topic.scores))
+                run[topic.id] = [topic.doc_ids[hit.index] for hit in results[-1].hits]
+            values.append(per_query(ir_measures.nDCG @ 5, qrels, run))
+        by_query = np.mean(values, 0)
+        all_pairs = by_query if all_pairs is None else all_pairs
         calls, rounds = np.mean([(result.calls, result.rounds) for result in results], 0).tolist()
-        yield {"strategy": name, "nDCG@5": fmean(values), "calls": calls, "rounds": rounds}
+        yield {
+            "strategy": name,
+            "nDCG@5": fmean(by_query),
+            "calls": calls,
+            "rounds": rounds,
+            **with_interval("lead", by_query - all_pairs),
+        }
 
 
 def paper1():
