@@ -38,6 +38,7 @@ class Dispatcher:
         self._cache, self._on_progress = cache, on_progress
         self._keys: dict[Request, bytes] = {}
         self._finished = 0
+        self._is_refused = False
         self.evidence: dict[Request, Evidence] = {}
         self.calls = self.cached = self.prompt_tokens = self.completion_tokens = 0
         self.failures: Counter[str] = Counter()
@@ -85,7 +86,7 @@ class Dispatcher:
             is_sent = False
             try:
                 async with gate.turn(self.deadline, self.budget >= _AMPLE_BUDGET):
-                    if self.calls >= self.budget:
+                    if self._is_refused or self.calls >= self.budget:
                         return
                     self.calls, calls, is_sent = self.calls + 1, calls + 1, True
                     reply = await self._ask(request, gate)
@@ -113,7 +114,11 @@ class Dispatcher:
     async def _ask(self, request: Request, gate: Gate) -> Reply:
         try:
             reply = await self.judge.ask(request)
-        except (Adapted, JudgeError):
+        except JudgeError:
+            # The next request gets this one's turn before `send` can cancel it.
+            self._is_refused = True
+            raise
+        except Adapted:
             raise
         except CallFailed as failure:
             gate.pause(failure.retry_after or 0)

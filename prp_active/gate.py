@@ -53,8 +53,10 @@ class Gate:
             is_hasty = can_lose_a_round and not self.expects_refusal
             if (wait := started + (_HEAD_START if is_hasty else patience) - time.monotonic()) <= 0:
                 break
+            # Not wait_for, which in Python 3.11 can swallow a cancellation.
             with suppress(TimeoutError):
-                await asyncio.wait_for(returned.wait(), wait)
+                async with asyncio.timeout(wait):
+                    await returned.wait()
         if self._is_scouted or self._scout:
             yield
             return

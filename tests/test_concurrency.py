@@ -1,4 +1,5 @@
 import asyncio
+import math
 import multiprocessing
 import threading
 import time
@@ -10,7 +11,9 @@ from soak import soak
 from support import best, passages, soft, wait_until
 from threadpoolctl import threadpool_info
 
-from prp_active import Reranker
+from prp_active import JudgeError, Reranker
+from prp_active.dispatch import Dispatcher
+from prp_active.judges.base import Adapted, Judge
 
 TEXTS = passages(12)
 
@@ -96,6 +99,42 @@ def test_cancelling_stops_the_calls(server):
     wait_until(lambda: server.in_flight == 0, 10)
     time.sleep(0.2)
     assert len(server.requests) == 3
+
+
+class Failing(Judge):
+    """It raises `error` once the other requests are waiting, and then never answers."""
+
+    def __init__(self, error, needs_scouting, max_concurrency):
+        super().__init__("failing", max_concurrency)
+        self.error, self.needs_scouting, self.asked = error, needs_scouting, 0
+
+    async def ask(self, request):
+        self.asked += 1
+        await asyncio.sleep(0 if self.asked == 1 else 60)
+        raise self.error
+
+
+@pytest.mark.parametrize(("needs_scouting", "max_concurrency"), [(True, 32), (False, 1)])
+def test_nothing_is_sent_after_a_fatal_error(needs_scouting, max_concurrency):
+    judge = Failing(JudgeError("no quota"), needs_scouting, max_concurrency)
+    result = Reranker(judge, on_error="keep").rerank("q", TEXTS)
+    assert (result.error, result.calls, judge.asked) == ("no quota", 1, 1)
+
+
+@pytest.mark.parametrize("turns", range(1, 12))
+def test_no_request_outlives_its_round_whenever_that_is_cancelled(turns):
+    async def main():
+        judge = Failing(Adapted(), needs_scouting=True, max_concurrency=32)
+        requests = [judge.request("q", text) for text in TEXTS]
+        task = asyncio.create_task(Dispatcher(judge, None, 40, math.inf).send(requests))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        task.cancel()
+        for _ in range(20):
+            await asyncio.sleep(0)
+        return asyncio.all_tasks() - {asyncio.current_task()}
+
+    assert not asyncio.run(main())
 
 
 def test_an_abandoned_function_call_still_counts_against_the_limit():

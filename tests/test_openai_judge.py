@@ -164,9 +164,9 @@ def test_timeout_returns_the_order_so_far(server, answered):
 @pytest.mark.parametrize(
     ("reply", "message", "most_requests"),
     [
-        (error(401, f"Incorrect API key provided: {KEY}"), "refused the API key", 2),
-        (error(429, code="insufficient_quota"), "no quota", 2),
-        (error(404, code="model_not_found"), "model not found", 2),
+        (error(401, f"Incorrect API key provided: {KEY}"), "refused the API key", 1),
+        (error(429, code="insufficient_quota"), "no quota", 1),
+        (error(404, code="model_not_found"), "model not found", 1),
         (error(500), "no usable answer.*HTTP 500", 36),
         (Http(200, {"choices": [{"message": {"content": None, "refusal": "No"}}]}), "unusable", 12),
     ],
