@@ -9,7 +9,7 @@ from pathlib import Path
 
 from prp_active.cache import AnswerCache, default_cache_path
 from prp_active.evaluation.data import load_dataset
-from prp_active.evaluation.metrics import interval
+from prp_active.evaluation.metrics import interval, paired_p_value
 
 HERE = Path(__file__).resolve().parent
 RESULTS = HERE / "results"
@@ -41,6 +41,15 @@ def with_interval(name, values):
     """Columns for a mean over queries and its 95% interval, named as `prp-active eval` does."""
     prefix = "" if name == "value" else f"{name}_"
     return dict(zip((name, f"{prefix}low", f"{prefix}high"), interval(values), strict=True))
+
+
+def with_gain(before, after):
+    """Columns for the queries' values after reranking, and their paired gain."""
+    return {
+        **with_interval("value", after),
+        **with_interval("gain", after - before),
+        "p_value": paired_p_value(after - before),
+    }
 
 
 def save(name, rows):

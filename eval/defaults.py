@@ -11,11 +11,11 @@ from collections import defaultdict
 
 import ir_measures
 import numpy as np
-from common import MODEL, RESULTS, dataset, save, with_interval
+from common import MODEL, RESULTS, dataset, save, with_gain
 
 from prp_active import Reranker
 from prp_active.cache import default_cache_path
-from prp_active.evaluation.metrics import paired_p_value, per_query
+from prp_active.evaluation.metrics import per_query
 from prp_active.judges import LocalJudge
 
 QUERIES = RESULTS / "defaults_queries.csv"
@@ -76,9 +76,7 @@ def summary():
             "run": name,
             "queries": len(after),
             "first stage": float(before.mean()),
-            **with_interval("value", after),
-            **with_interval("gain", after - before),
-            "p_value": paired_p_value(after - before),
+            **with_gain(before, after),
             **{cost: float(values.mean()) for cost, values in zip(COSTS, costs, strict=True)},
         }
 

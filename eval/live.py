@@ -7,11 +7,10 @@ On two CPU cores a call takes 0.1 to 0.9 s.
 from functools import partial
 
 import numpy as np
-from common import MODEL, dataset, run_suite, with_interval
+from common import MODEL, dataset, run_suite, with_gain
 
 from prp_active.cache import default_cache_path
 from prp_active.evaluation import evaluate
-from prp_active.evaluation.metrics import paired_p_value
 from prp_active.evaluation.report import Cost
 from prp_active.judges import LocalJudge
 
@@ -58,9 +57,7 @@ def _pooled(by_setting):
         cost = Cost(*np.mean([row.cost[:-1] for row in found], 0))
         yield {
             "dataset": "pooled", "strategy": strategy, "budget": budget, "queries": len(values),
-            **with_interval("value", values),
-            **with_interval("gain", values - before),
-            "p_value": paired_p_value(values - before),
+            **with_gain(before, values),
             **{name: float(getattr(cost, name)) for name in ("calls", "rounds", "tokens")},
             "mean of sets": float(np.mean([row.value.mean for row in found])),
         }  # fmt: skip
