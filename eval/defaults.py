@@ -69,7 +69,8 @@ def summary():
             continue
         by_query = defaultdict(list)
         for run in runs:
-            for query, row in found[run].items():
+            # Sorted, or the bootstrap would depend on the order in which queries were run.
+            for query, row in sorted(found[run].items()):
                 by_query[RUNS[run][0][0], query].append(row)
         before, after, *costs = np.array([np.mean(rows, 0) for rows in by_query.values()]).T
         yield {
