@@ -1,6 +1,6 @@
 """The defaults, live, on other collections and better retrievers. Run: python eval/defaults.py
 
-It takes about 33,000 calls, so each query's result is added to results/defaults_queries.csv, and a
+It takes about 31,000 calls, so each query's result is added to results/defaults_queries.csv, and a
 run on any machine goes on from there. Delete that file after changing the reranker.
 Name runs, such as `scifact.bm25`, to measure only those, or `summary` to measure nothing.
 """
