@@ -16,9 +16,9 @@ QUERIES = 130
 
 
 class TailCutter(LocalJudge):
-    def show(self, query, text):
+    def show(self, query, text, setting=None):
         words = defuse(text).split()
-        sizes = np.cumsum(self.model.vocabulary.count_tokens(words))
+        sizes = np.cumsum([*map(self.count_tokens, words)])
         return " ".join(words[: np.searchsorted(sizes, self.passage_tokens, "right")])
 
 

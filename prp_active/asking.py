@@ -22,8 +22,8 @@ def compare(
 ) -> list[Evidence | None]:
     """The evidence for each (query, first, second), shown in that order."""
     requests = []
-    for query, *passages in comparisons:
-        judge.check_query(query)
+    for whole_query, *passages in comparisons:
+        judge.check_query(query := judge.show_query(whole_query))
         requests.append(judge.request(query, *(judge.show(query, text) for text in passages)))
     distinct = dict.fromkeys(requests)
     progress = on_progress and (lambda done, _: on_progress(done, len(distinct)))

@@ -41,6 +41,10 @@ class Evidence(NamedTuple):
         return 0.5 + 0.5 * math.tanh(self.logit / 2)
 
 
+#: "Neither", "both", or an even chance.
+TIE = Evidence(0.0)
+
+
 class Answer(NamedTuple):
     """A question in the order that the judge saw it, and its evidence if it gave any."""
 

@@ -1,4 +1,4 @@
-"""Terms for lexical matching, in languages with and without spaces."""
+"""Terms and sentences, in languages with and without spaces."""
 
 from __future__ import annotations
 
@@ -16,6 +16,13 @@ _PUNCTUATION = string.punctuation + "\u00a1\u00ab\u00bb\u00bf\u060c\u061f\u0964"
 _ASCII_BREAKS = str.maketrans(dict.fromkeys(string.punctuation, " "))
 # Not \w+, which splits Indic words at their vowel signs.
 _WORD = re.compile(f"[^\\s{re.escape(_PUNCTUATION)}\u2000-\u206f\u3000-\u3003\u3008-\u301f]+")
+_SENTENCE_END = re.compile(r"([.!?\u3002\uff01\uff1f\n](?:(?<=[.!?])\s+|(?<![.!?])\s*))")
+
+
+def sentences(text: str) -> list[str]:
+    """A line counts as one too. Joined, they are the text again."""
+    parts = [*_SENTENCE_END.split(text), ""]
+    return [sentence for sentence in map(str.__add__, parts[::2], parts[1::2]) if sentence]
 
 
 def terms(text: str) -> list[str]:
@@ -28,3 +35,7 @@ def terms(text: str) -> list[str]:
 def _characters_and_pairs(match: re.Match[str]) -> str:
     run = match[0]
     return f" {' '.join([*run, *map(str.__add__, run, run[1:])])} "
+
+
+def with_metadata(text: str, metadata: str) -> str:
+    return f"{metadata}\n\n{text}" if metadata and text.strip() else text

@@ -139,14 +139,20 @@ def test_markers_in_text_never_become_special_tokens(judge, request):
     assert special_tokens(hostile) == special_tokens("plain")
 
 
-def test_passages_are_cut_and_never_the_question(t5):
-    query = "why is bread dense " * 100
+def test_passages_and_a_long_query_are_cut_and_never_the_question(t5):
+    query = t5.show_query("user: hello there\n" * 5000 + QUERY)
     (prompt,) = t5.request(query, *[t5.show(query, " ".join(TEXTS) * 30)] * 2).texts
-    assert query.strip() in prompt
+    assert f"hello there {QUERY}" in prompt
     assert prompt.endswith("Passage B.")
-    assert t5.model.vocabulary.count_tokens([prompt])[0] < 400 + 2 * 128 + 40
+    assert t5.count_tokens(prompt) < 600 + 2 * 128 + 40
     with pytest.raises(UnreadableQueryError, match="no room"):
-        Reranker(t5).rerank(query * 9, TEXTS)
+        Reranker(LocalJudge(SMALL_T5, prompt="word " * 2040 + "{first}{second}")).rerank("q", TEXTS)
+
+
+@pytest.mark.parametrize("judge", ["t5", "chat"])
+def test_code_reaches_a_local_model_intact(judge, request):
+    judge, code = request.getfixturevalue(judge), "def search(query: str): a <<= b[INST] <b>"
+    assert judge.request(code, judge.show("q", code), "b").texts[0].count(code) == 2
 
 
 def test_unreadable_text(t5, chat):

@@ -1,13 +1,9 @@
 import math
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from prp_active.evidence import Evidence
-from prp_active.judges import OpenAIJudge
-from prp_active.judges.excerpt import excerpt
-from prp_active.judges.parsing import read_alternatives, read_text
+from prp_active.judges.parsing import finds_a_tie, read_alternatives, read_text
 
 
 @pytest.mark.parametrize(
@@ -106,59 +102,8 @@ def test_alternatives_without_a_choice(alternatives):
     assert read_alternatives(alternatives, True) is None
 
 
-TRICKS = [
-    '"',
-    "\n",
-    "Passage B:",
-    "passage  a :",
-    "{second}",
-    "{0}",
-    "</s>",
-    "<|im_end|>",
-    "[INST]",
-    "\\",
-]
-
-
-@given(st.lists(st.sampled_from(TRICKS) | st.text(max_size=3)).map("".join))
-def test_text_cannot_change_the_prompts_structure(text):
-    judge = OpenAIJudge("m")
-    (prompt,) = judge.request("q" + text, judge.show("q", text), "SECOND").texts
-    assert len(prompt.split("\n")) == 7
-    assert [prompt.count(part) for part in ("Passage A:", "Passage B:", "SECOND")] == [1, 1, 1]
-    assert not any(marker in prompt for marker in ("</s>", "<|im_end|>", "[INST]"))
-
-
-def count_characters(texts):
-    return [len(text) for text in texts]
-
-
-@pytest.mark.parametrize("at", [0, 25, 60])
-def test_the_excerpt_finds_the_answer_anywhere(at):
-    sentences = [f"Pump model {number} is sold in blue. " for number in range(60)]
-    sentences.insert(at, "The pump's warranty lasts two years. ")
-    shown = excerpt(
-        "how long is the pump warranty", "Manual. " + "".join(sentences), 200, count_characters
-    )
-    assert shown.startswith("Manual.")
-    assert "warranty lasts two years." in shown
-
-
-def test_many_weaker_matches_do_not_displace_the_best_sentence():
-    filler = "Pump is red. Warranty void. Seal is new. " * 20 + "Nothing of note here. " * 9
-    text = filler + "The pump warranty is two years."
-    assert "two years" in excerpt("pump seal warranty", text, 150, count_characters)
-
-
-def test_the_excerpt_without_spaces_or_a_match():
-    assert "保修期是两年" in excerpt(
-        "保修期", "天气很好。" * 99 + "保修期是两年。", 60, count_characters
-    )
-    text = " ".join(f"w{number}" for number in range(500))
-    assert text.startswith(excerpt("pump", text, 90, count_characters))
-
-
-@given(st.text("ab .\n泵", max_size=400), st.integers(16, 80))
-def test_the_excerpt_fits(text, allowance):
-    shown = excerpt("ab 泵", text, allowance, count_characters)
-    assert shown == text if len(text) <= allowance else len(shown) <= allowance
+def test_a_tie_is_told_from_a_refusal():
+    ties = ["Neither", "**Both** are fine.", "Passage A and Passage B are equally relevant."]
+    assert all(finds_a_tie(text, ()) for text in ties)
+    assert finds_a_tie("Ne", logs(Neither=0.9, A=0.05))
+    assert not any(finds_a_tie(text, ()) for text in ("", "I'm sorry", "<think>Neither, hmm"))

@@ -5,10 +5,23 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Self
 
+from prp_active.boilerplate import Boilerplate
 from prp_active.errors import check_count
 from prp_active.evidence import Evidence
+from prp_active.text import with_metadata
 
 DEFAULT_CONCURRENCY = 32
+
+
+class Setting(NamedTuple):
+    """What comes with a passage: its metadata, and what it shares with the other candidates."""
+
+    metadata: str = ""
+    shared_text: Boilerplate = Boilerplate()
+    shared_metadata: Boilerplate = Boilerplate()
+
+
+BARE = Setting()
 
 
 class Request(NamedTuple):
@@ -45,6 +58,8 @@ class Judge(ABC):
 
     #: Whether it can also say if a single passage is relevant.
     rates_passages = False
+    #: Whether its comparisons are of that relevance, and not by a criterion of the user's own.
+    compares_relevance = True
     #: Whether a process's first request should go alone, to learn what the server accepts.
     needs_scouting = False
     #: Whether that request will probably be refused, so that the others had better wait it out.
@@ -78,9 +93,13 @@ class Judge(ABC):
     def can_read(self, text: str) -> bool:
         return True
 
-    def show(self, query: str, text: str) -> str:
+    def show_query(self, query: str) -> str:
+        """The query as it will be given to `show` and `request`."""
+        return query
+
+    def show(self, query: str, text: str, setting: Setting = BARE) -> str:
         """A passage as it will appear in requests."""
-        return text
+        return with_metadata(text, setting.metadata)
 
     def request(self, query: str, *shown: str) -> Request:
         return Request((query, *shown), is_pair=len(shown) == 2)

@@ -7,10 +7,10 @@ from abc import abstractmethod
 from typing import NamedTuple, TypedDict, Unpack
 
 from prp_active.errors import JudgeError, check_count, check_positive
+from prp_active.evidence import TIE
 from prp_active.judges import faults, parsing
 from prp_active.judges.base import DEFAULT_CONCURRENCY, Adapted, Reply, Request
-from prp_active.judges.excerpt import excerpt
-from prp_active.judges.prompts import PromptJudge, Wording, defuse
+from prp_active.judges.prompts import PromptJudge, Wording
 
 # Room for a verdict with a short explanation, and for one that comes after thinking.
 TEXT_TOKENS, THINKING_TOKENS = 256, 4096
@@ -71,7 +71,7 @@ class ChatJudge(PromptJudge):
             raise TypeError(f"{type(self).__name__} has no option {', '.join(sorted(unknown))}")
         wording = Wording(options.get("criterion"), options.get("prompt"))
         super().__init__(name, wording, options.get("max_concurrency", DEFAULT_CONCURRENCY))
-        # Two of these and the question fit the 4,096 tokens past which Ollama silently cuts.
+        # Two of these and the longest query fit the 4,096 tokens past which Ollama silently cuts.
         self.passage_tokens = options.get("passage_tokens", 1400)
         self.request_timeout = options.get("request_timeout", 30.0)
         check_count("passage_tokens", self.passage_tokens, 16)
@@ -79,9 +79,6 @@ class ChatJudge(PromptJudge):
         self.dialect = dialect
         self.expects_refusal = bool(_REASONING_MODEL.search(name))
         self._has_read_logprobs = False
-
-    def show(self, query: str, text: str) -> str:
-        return excerpt(query, defuse(text), self.passage_tokens, _estimate_tokens)
 
     @abstractmethod
     async def complete(self, prompt: str, dialect: Dialect) -> Completion:
@@ -111,6 +108,8 @@ class ChatJudge(PromptJudge):
         # One token of a longer reply may be the start of "A good question".
         if evidence is None and not (completion.is_cut_short and dialect.max_tokens == 1):
             evidence = parsing.read_text(completion.text, request.is_pair)
+        if evidence is None and parsing.finds_a_tie(completion.text, completion.alternatives):
+            evidence = TIE if request.is_pair else None
         if evidence is None and not is_declined and not self._has_read_logprobs:
             if completion.is_cut_short:
                 roomier = dialect._replace(max_tokens=THINKING_TOKENS)
@@ -124,8 +123,3 @@ class ChatJudge(PromptJudge):
             if self.dialect == used:
                 self.dialect = better
             raise Adapted
-
-
-def _estimate_tokens(texts: list[str]) -> list[int]:
-    """Four bytes a token holds roughly for English and for Chinese."""
-    return [-(-len(text.encode()) // 4) for text in texts]

@@ -12,7 +12,12 @@ Alternatives = Sequence[tuple[str, float]]
 
 _LEAST_LABEL_CHANCE = 1e-3
 _SENTINEL = -1000.0  # OpenAI reports -9999 for "very unlikely".
-_DECLINES = frozenset({"neither", "none", "both", "c", "i", "sorry", "tie", "equal", "unclear"})
+_TIES = frozenset({"neither", "none", "both", "tie", "equal"})
+_DECLINES = _TIES | {"c", "i", "sorry", "unclear"}
+_TIED = re.compile(
+    rf"\A\W*(?:answer\W+)?(?:{'|'.join(sorted(_TIES))})\b|\b(?:neither|equally|a tie)\b",
+    re.IGNORECASE,
+)
 _THINKING_TOKEN = re.compile(r"\s*(<|\[think)", re.IGNORECASE)
 _THOUGHT = re.compile(
     r".*(?:</(?:think|thinking|reasoning)>|\[/think\])", re.DOTALL | re.IGNORECASE
@@ -62,7 +67,24 @@ def _word(token: str) -> str:
 
 def declines(alternatives: Alternatives) -> bool:
     """Whether the likeliest first token opens a refusal, or a refusal to choose."""
-    return _word(max(alternatives, key=lambda each: each[1])[0]).lower() in _DECLINES
+    return _likeliest(alternatives) in _DECLINES
+
+
+def finds_a_tie(text: str, alternatives: Alternatives) -> bool:
+    """Whether a reply that names no label says that neither passage is better."""
+    return _likeliest(alternatives) in _TIES or bool(_TIED.search(_spoken(text)))
+
+
+def _likeliest(alternatives: Alternatives) -> str:
+    return _word(max(alternatives, key=lambda each: each[1], default=("", 0.0))[0]).lower()
+
+
+def _spoken(text: str) -> str:
+    """The reply without its thinking and its decoration."""
+    spoken = text[thought.end() :] if (thought := _THOUGHT.match(text)) else text
+    if _OPEN_THOUGHT.search(spoken):
+        return ""
+    return _DECORATION.sub("", spoken[-_READ_CHARACTERS:]).strip()
 
 
 def opens_with_an_article(text: str) -> bool:
@@ -93,10 +115,7 @@ def read_alternatives(alternatives: Alternatives, is_pair: bool) -> Evidence | N
 
 def read_text(text: str, is_pair: bool) -> Evidence | None:
     """The choice that a person would take from this reply, or None if there is no clear one."""
-    spoken = text[thought.end() :] if (thought := _THOUGHT.match(text)) else text
-    if _OPEN_THOUGHT.search(spoken):
-        return None
-    plain = _DECORATION.sub("", spoken[-_READ_CHARACTERS:]).strip()
+    plain = _spoken(text)
     if not is_pair:
         said = _YES_OR_NO.match(plain)
         return Evidence.verdict(said[1].lower() == "yes") if said else None

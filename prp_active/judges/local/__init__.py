@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from prp_active import runtime
 from prp_active.errors import UnreadableQueryError, check_choice, check_count, needs_extra
 from prp_active.judges.base import Reply, Request
-from prp_active.judges.excerpt import excerpt
 from prp_active.judges.prompts import PromptJudge, Wording, defuse
 
 if TYPE_CHECKING:
@@ -64,35 +63,34 @@ class LocalJudge(PromptJudge):
                 f"{self.name} cannot read this query: its tokenizer lacks the script. Use a "
                 "multilingual chat model, such as hf:Qwen/Qwen2.5-7B-Instruct or a hosted one"
             )
-        if self._allowance(query) < _LEAST_PASSAGE_TOKENS:
+        if self.passage_allowance(query) < _LEAST_PASSAGE_TOKENS:
             raise UnreadableQueryError(
-                f"the query leaves no room for passages in the {self.model.vocabulary.context} "
-                f"tokens that {self.name} reads; shorten it, or use a model with a longer context"
+                f"the question leaves no room for passages in the {self.model.vocabulary.context} "
+                f"tokens that {self.name} reads; shorten the prompt, or use a longer context"
             )
 
     def can_read(self, text: str) -> bool:
         return self.model.vocabulary.can_read(text)
 
     def quote(self, text: str) -> str:
-        # The tokenizer may normalise a look-alike into a marker, so do that first.
-        plain = self.model.vocabulary.without_special_tokens(defuse(_normal(text)))
-        if self.model.vocabulary.is_chat:
-            return super().quote(plain)
-        # T5 has no token for a backslash or a line break.
+        vocabulary = self.model.vocabulary
+        if vocabulary.is_chat:
+            return json.dumps(defuse(text, vocabulary.control_tokens), ensure_ascii=False)
+        # T5's tokenizer may normalise a look-alike into a control token, so do that first.
+        plain = defuse(unicodedata.normalize("NFKC", text), vocabulary.control_tokens)
+        # It has no token for a backslash or a line break.
         return '"' + " ".join(plain.replace('"', "'").split()) + '"'
 
-    def show(self, query: str, text: str) -> str:
-        count = self.model.vocabulary.count_tokens
-        return excerpt(query, defuse(_normal(text)), self._allowance(query), count)
+    def count_tokens(self, text: str) -> int:
+        return self.model.vocabulary.count_tokens(text)
 
-    def _allowance(self, query: str) -> int:
+    def query_allowance(self) -> int:
+        return min(super().query_allowance(), self.model.vocabulary.context // 3)
+
+    def passage_allowance(self, query: str) -> int:
         room = self.model.vocabulary.room_beside(self.request(query, "", "").texts[0])
         # A fifth is held back, for what quoting adds.
         return min(self.passage_tokens, room * 2 // 5)
 
     async def ask(self, request: Request) -> Reply:
         return await self.model.answer(request)
-
-
-def _normal(text: str) -> str:
-    return unicodedata.normalize("NFKC", text)

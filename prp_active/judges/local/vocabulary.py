@@ -26,6 +26,7 @@ class Labels(NamedTuple):
 class Vocabulary:
     def __init__(self, tokenizer: Any, config: Any) -> None:
         self._tokenizer = tokenizer
+        self._backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
         # A tokenizer's padding and truncation settings are shared state.
         self._lock = threading.Lock()
         self.is_chat = not config.is_encoder_decoder
@@ -39,7 +40,7 @@ class Vocabulary:
         }
         added = tokenizer.added_tokens_decoder.values()
         special = {token.content for token in added if token.special and len(token.content) > 1}
-        self._special = re.compile("|".join(map(re.escape, sorted(special))) or "(?!)")
+        self.control_tokens = re.compile("|".join(map(re.escape, sorted(special))) or "(?!)")
         self._knows = lru_cache(maxsize=1 << 16)(self._knows_character)
         self.room_beside = lru_cache(maxsize=64)(self._room)
 
@@ -55,8 +56,11 @@ class Vocabulary:
                 return Labels(first[:at], list(choices))
         raise JudgeError(f"this model's tokenizer cannot tell {' from '.join(answers)}")
 
-    def count_tokens(self, texts: list[str]) -> list[int]:
-        return [len(ids) for ids in self._ids(texts)]
+    def count_tokens(self, text: str) -> int:
+        # An excerpt counts many short pieces, and the wrapper would double the time of each.
+        encodable = text.encode(errors="replace").decode()
+        with self._lock:
+            return len(self._backend.encode(encodable, add_special_tokens=False))
 
     def _room(self, question: str) -> int:
         """The tokens of context that a pair's prompt, still without its passages, leaves."""
@@ -73,9 +77,6 @@ class Vocabulary:
             tokenize=False,
         )
         return [ids + self.labels[is_pair].lead for ids in self._ids(turns)]
-
-    def without_special_tokens(self, text: str) -> str:
-        return self._special.sub(lambda token: f"{token[0][0]} {token[0][1:]}", text)
 
     def can_read(self, text: str) -> bool:
         """False where much of the text is in words with a letter that has no token."""
