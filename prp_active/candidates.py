@@ -11,7 +11,7 @@ from prp_active.prior import Floats
 
 MOST_CANDIDATES = 50_000
 MOST_PASSAGE_CHARACTERS = 1_000_000
-MOST_QUERY_CHARACTERS = 20_000
+MOST_QUERY_CHARACTERS = 10_000_000
 
 
 def check_query(query: str) -> None:
@@ -56,17 +56,40 @@ def checked_embeddings(embeddings: ArrayLike | None, count: int) -> Floats | Non
     return vectors
 
 
+def checked_metadata(metadata: Iterable[str] | None, count: int) -> list[str]:
+    checked = [""] * count if metadata is None else list(metadata)
+    are_strings = not isinstance(metadata, str) and all(isinstance(one, str) for one in checked)
+    if len(checked) != count or not are_strings:
+        raise ValueError(f"metadata must be a list of {count} strings, one a text")
+    return [one[:MOST_PASSAGE_CHARACTERS] for one in checked]
+
+
+def checked_indexes(name: str, indexes: Iterable[int], count: int) -> frozenset[int]:
+    checked = frozenset(indexes)
+    if not all(index in range(count) for index in checked):
+        raise ValueError(f"{name} must hold indexes of the {count} texts")
+    return checked
+
+
 class Items:
-    """Equal passages are one item. Blank ones go last, and unreadable ones keep their places."""
+    """Equal passages are one item. Copies follow all the items, and blank passages come last.
+
+    Unreadable ones keep their places.
+    """
 
     def __init__(
-        self, texts: Sequence[str], prior_order: Sequence[int], can_read: Callable[[str], bool]
+        self,
+        texts: Sequence[str],
+        prior_order: Sequence[int],
+        can_read: Callable[[str], bool],
+        not_text: Set[int],
     ) -> None:
         copies: dict[str, list[int]] = {}
         for index in prior_order:
-            copies.setdefault(texts[index].strip(), []).append(index)
+            if index not in not_text:
+                copies.setdefault(texts[index].strip(), []).append(index)
         self.blank = copies.pop("", [])
-        unreadable = {
+        unreadable = not_text | {
             index for text in [*copies] if not can_read(text) for index in copies.pop(text)
         }
         self._fixed = {place: i for place, i in enumerate(prior_order) if i in unreadable}
@@ -75,9 +98,10 @@ class Items:
         self.copies = list(copies.values())
         self.indexes = [indexes[0] for indexes in self.copies]
 
-    def expand(self, ranked_items: Iterable[int]) -> list[int]:
+    def expand(self, ranked_items: Sequence[int]) -> list[int]:
         """An order of the items as an order of every text."""
-        moving = [index for item in ranked_items for index in self.copies[item]] + self.blank
+        moving = [self.indexes[item] for item in ranked_items]
+        moving += [index for item in ranked_items for index in self.copies[item][1:]] + self.blank
         rest = iter(moving)
         places = range(len(moving) + len(self._fixed))
         return [self._fixed[place] if place in self._fixed else next(rest) for place in places]

@@ -8,24 +8,28 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
 from prp_active import covariates
 from prp_active.blas import one_blas_thread
+from prp_active.boilerplate import Boilerplate
 from prp_active.candidates import Items
-from prp_active.dispatch import Dispatcher, Progress
+from prp_active.dispatch import UNUSABLE, Dispatcher, Progress
 from prp_active.errors import JudgeError
-from prp_active.evidence import Answer, Question
-from prp_active.judges.base import Request
+from prp_active.evidence import TIE, Answer, Question
+from prp_active.hits import best_hits
+from prp_active.judges.base import Request, Setting
 from prp_active.options import Options
 from prp_active.prior import Floats, build_prior
-from prp_active.result import Hit, Result, StopReason
+from prp_active.result import Result, StopReason
 from prp_active.similarity import embedding_similarity, lexical_similarity
 from prp_active.strategies.base import Ranking, Search, Task
+from prp_active.text import with_metadata
 
 _MOST_FIRST_FAILURES, _MOST_LOST_IN_A_ROW = 12, 30
+_TEXTS_SCANNED_FOR_BOILERPLATE = 200
 _log = logging.getLogger(__name__)
 
 
@@ -37,6 +41,8 @@ class Job:
     texts: list[str]
     scores: Floats | None
     embeddings: Floats | None
+    metadata: list[str]
+    unreadable: frozenset[int]
     ordered: bool
     top_n: int
     budget: int | None
@@ -46,9 +52,10 @@ class Job:
 class Driver:
     def __init__(self, options: Options, job: Job, started: float) -> None:
         self._options, self._job, self._started = options, job, started
-        self._prior = build_prior(options.prior, job.query, job.texts, job.scores, job.ordered)
+        self._texts = texts = [*map(with_metadata, job.texts, job.metadata)]
+        self._prior = build_prior(options.prior, job.query, texts, job.scores, job.ordered)
         can_read = options.judge.can_read if job.budget != 0 else bool
-        self._items = Items(job.texts, self._prior.order.tolist(), can_read)
+        self._items = Items(texts, self._prior.order.tolist(), can_read, job.unreadable)
         size = len(self._items.indexes)
         self._top_n = min(job.top_n, size)
         budget = job.budget
@@ -58,9 +65,10 @@ class Driver:
         self.dispatcher = Dispatcher(
             options.judge, options.cache, budget, deadline, job.on_progress
         )
-        self._seed = f"{options.seed} {job.query}".encode(errors="replace")
+        self._seed = hashlib.blake2s(f"{options.seed} {job.query}".encode(errors="replace"))
         self._times_asked: Counter[Question] = Counter()
         self._sent: set[Request] = set()
+        self._seen: set[int] = set()
         self._rounds = 0
         self._search: Search | None = None
         self._stop: StopReason = "nothing to rank"
@@ -72,22 +80,23 @@ class Driver:
         return next(self._plan, [])
 
     def _plan_rounds(self) -> Iterator[list[Request]]:
-        dispatcher, judge, query = self.dispatcher, self._options.judge, self._job.query
-        items = self._items
+        dispatcher, judge, items = self.dispatcher, self._options.judge, self._items
         if self._job.budget == 0:
             self._stop = "budget"
             return
-        if len(self._job.texts) > 1 and items.unreadable:
+        query = judge.show_query(self._job.query)
+        if len(self._job.texts) > 1 and len(items.unreadable) > len(self._job.unreadable):
             judge.check_query(query)
             if not items.indexes:
                 raise JudgeError(
                     f"{judge.name} can read none of the passages; use a multilingual model"
                 )
-        if len(items.indexes) < (1 if self._options.min_relevance is not None else 2):
+        can_rate = judge.rates_passages and self._options.strategy.rates_passages
+        if len(items.indexes) < (1 if can_rate else 2):
             return
         judge.check_query(query)
         self._search = search = self._options.strategy.start(self._task())
-        show = cache(lambda item: judge.show(query, self._job.texts[items.indexes[item]]))
+        show = cache(lambda item: self._shown(query, items.indexes[item]))
         repeats = 0
         while (stop := self._reason_to_stop(repeats)) is None:
             questions = search.ask(dispatcher.budget - dispatcher.calls - repeats)
@@ -103,10 +112,13 @@ class Driver:
             self._rounds += bool(new)
             if unanswered := dispatcher.not_cached(new):
                 yield unanswered
-            search.tell([*map(Answer, shown, map(dispatcher.evidence.get, requests))])
+            answers = [*map(Answer, shown, map(dispatcher.evidence.get, requests))]
+            self._seen.update(item for each in answers if each.evidence for item in each.shown)
+            search.tell(answers)
         self._stop = stop
         only_late = stop == "timeout" and dispatcher.failures.keys() <= {"timeout"}
-        if self._sent and not dispatcher.evidence and not only_late:
+        only_unrated = len(items.indexes) == 1 and dispatcher.failures.keys() == {UNUSABLE}
+        if self._sent and not dispatcher.evidence and not (only_late or only_unrated):
             raise dispatcher.silence()
 
     def _reason_to_stop(self, repeats: int) -> StopReason | None:
@@ -120,12 +132,24 @@ class Driver:
             return "failures"
         return "budget" if dispatcher.calls + repeats >= dispatcher.budget else None
 
+    @cached_property
+    def _setting(self) -> Setting:
+        job, scanned = self._job, self._items.indexes[:_TEXTS_SCANNED_FOR_BOILERPLATE]
+        return Setting(
+            shared_text=Boilerplate([job.texts[index] for index in scanned]),
+            shared_metadata=Boilerplate([job.metadata[index] for index in scanned]),
+        )
+
+    def _shown(self, query: str, index: int) -> str:
+        setting = self._setting._replace(metadata=self._job.metadata[index])
+        return self._options.judge.show(query, self._job.texts[index], setting)
+
     def _task(self) -> Task:
         options, job, indexes = self._options, self._job, self._items.indexes
-        texts = [job.texts[index] for index in indexes]
 
         def similarity(count: int) -> Floats:
-            lexical = lexical_similarity(texts[:count])
+            own_text = self._setting.shared_text.removed_from
+            lexical = lexical_similarity([own_text(job.texts[index]) for index in indexes[:count]])
             if job.embeddings is None:
                 return lexical
             # The mean ranks better than either alone.
@@ -133,13 +157,16 @@ class Driver:
 
         return Task(
             strength=self._prior.strength[indexes],
+            lead=self._prior.lead[indexes],
             top_n=self._top_n,
             budget=self.dispatcher.budget,
-            rng=np.random.default_rng(list(hashlib.blake2s(self._seed).digest())),
+            rng=np.random.default_rng(list(self._seed.digest())),
+            is_budget_default=job.budget is None,
             similarity=similarity,
-            covariates=covariates.measure(options.covariates, texts),
+            covariates=covariates.measure(options.covariates, [self._texts[i] for i in indexes]),
             profile=options.profile,
             can_rate=options.judge.rates_passages,
+            rates_worth=options.judge.compares_relevance,
             needs_relevance=options.min_relevance is not None,
         )
 
@@ -149,9 +176,10 @@ class Driver:
         The coin depends on the pair alone, so runs with other budgets reuse cached answers.
         """
         pair = tuple(sorted(question))
-        coin = hashlib.blake2s(self._seed + repr(pair).encode()).digest()[0]
+        coin = self._seed.copy()
+        coin.update(repr(pair).encode())
         self._times_asked[pair] += 1
-        return pair[:: 1 if (coin + self._times_asked[pair]) % 2 else -1]
+        return pair[:: 1 if (coin.digest()[0] + self._times_asked[pair]) % 2 else -1]
 
     @one_blas_thread()
     def result(self, error: JudgeError | None = None) -> Result:
@@ -161,12 +189,16 @@ class Driver:
         if self._search and dispatcher.evidence and not error:
             ranking = self._search.ranking()
             order = self._items.expand(ranking.order)
+            if self._prefers_nothing():
+                problem = f"{dispatcher.judge.name} found no passage better than another"
         else:
             ranking, order = Ranking([]), self._prior.order.tolist()
             if self._stop == "timeout" and not error:
                 problem = f"{dispatcher.judge.name} gave no answer before the timeout"
+        job, items, least_relevance = self._job, self._items, self._options.min_relevance or 0
+        unseen = (copies for item, copies in enumerate(items.copies) if item not in self._seen)
         result = Result(
-            hits=self._hits(order, ranking),
+            hits=best_hits(job.texts, order, items, ranking, job.top_n, least_relevance),
             order=order,
             calls=dispatcher.calls,
             rounds=self._rounds,
@@ -176,7 +208,8 @@ class Driver:
             completion_tokens=dispatcher.completion_tokens,
             failures=dict(dispatcher.failures),
             position_bias=ranking.position_bias,
-            unreadable=self._items.unreadable,
+            unreadable=items.unreadable,
+            unseen=sorted(index for copies in unseen for index in copies),
             error=problem,
         )
         if problem:
@@ -185,22 +218,10 @@ class Driver:
             _log.info("%s lost calls: %s", dispatcher.judge.name, result.failures)
         return replace(result, seconds=time.monotonic() - self._started)
 
-    def _hits(self, order: list[int], ranking: Ranking) -> list[Hit]:
-        item_of = {i: item for item, copies in enumerate(self._items.copies) for i in copies}
-        least, blank = self._options.min_relevance or 0, set(self._items.blank)
-        hits: list[Hit] = []
-        ceiling = 1.0
-        for rank, index in enumerate(order):
-            item = item_of.get(index, -1)
-            relevance = 0.0 if index in blank and ranking.relevance else ranking.relevance.get(item)
-            if len(hits) == self._job.top_n:
-                break
-            if relevance is not None and relevance < least:
-                continue
-            by_rank = 1 - rank / len(order)
-            ceiling = min(ceiling, ranking.scores.get(item, by_rank))
-            # A trace of the rank keeps equal scores apart, for callers that sort by score.
-            score = 0.999 * ceiling + 0.001 * by_rank
-            top_probability = ranking.top_probabilities.get(item)
-            hits.append(Hit(index, self._job.texts[index], score, top_probability, relevance))
-        return hits
+    def _prefers_nothing(self) -> bool:
+        """Whether every comparison was a tie, and no passage was rated relevant."""
+        answers = self.dispatcher.evidence.items()
+        return any(request.is_pair for request, _ in answers) and all(
+            evidence == TIE if request.is_pair else evidence.lean < 0
+            for request, evidence in answers
+        )

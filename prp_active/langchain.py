@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from pydantic import Field
+
 from prp_active.adapter import Adapter
 from prp_active.errors import needs_extra
 from prp_active.judges.langchain_model import chain_callbacks
@@ -21,6 +23,8 @@ class PRPRerank(Adapter, BaseDocumentCompressor):
 
     #: The metadata key that holds the first stage's score. Without it, the order alone is used.
     score_key: str | None = None
+    #: The metadata that the judge is shown, such as a company or a date.
+    metadata_keys: list[str] = Field(default_factory=list)
 
     def compress_documents(
         self, documents: Sequence[Document], query: str, callbacks: Callbacks = None
@@ -43,11 +47,16 @@ class PRPRerank(Adapter, BaseDocumentCompressor):
         try:
             yield {
                 "texts": [document.page_content for document in documents],
+                "metadata": [*map(self._metadata, documents)],
                 "scores": [document.metadata.get(key) for document in documents] if key else None,
                 **self._call_options(),
             }
         finally:
             chain_callbacks.reset(token)
+
+    def _metadata(self, document: Document) -> str:
+        found = document.metadata
+        return "\n".join(f"{key}: {found[key]}" for key in self.metadata_keys if key in found)
 
     def _documents(self, documents: Sequence[Document], result: Result) -> list[Document]:
         mark = {"rerank_error": result.error} if result.error else {}

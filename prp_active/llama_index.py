@@ -17,11 +17,17 @@ with needs_extra("llamaindex"):
     from llama_index.core.callbacks import CallbackManager, CBEventType, EventPayload
     from llama_index.core.instrumentation.events.rerank import ReRankEndEvent, ReRankStartEvent
     from llama_index.core.postprocessor.types import BaseNodePostprocessor
-    from llama_index.core.schema import MetadataMode, NodeWithScore, QueryBundle
+    from llama_index.core.schema import ImageNode, MetadataMode, NodeWithScore, QueryBundle
     from llama_index_instrumentation import get_dispatcher
 
 _dispatcher = get_dispatcher(__name__)
 Nodes = list[NodeWithScore]
+
+
+def _has_media(scored: NodeWithScore) -> bool:
+    resources = ("image_resource", "audio_resource", "video_resource")
+    node = scored.node
+    return isinstance(node, ImageNode) or any(getattr(node, name, None) for name in resources)
 
 
 class PRPRerank(Adapter, BaseNodePostprocessor):
@@ -67,9 +73,16 @@ class PRPRerank(Adapter, BaseNodePostprocessor):
         }
         embeddings = [scored.node.embedding or [] for scored in nodes]
         are_embedded = all(embeddings) and len({len(vector) for vector in embeddings}) == 1
+        texts = [scored.node.get_content(MetadataMode.NONE) for scored in nodes]
         arguments = {
             "query": query.query_str,
-            "texts": [self._text(scored) for scored in nodes],
+            "texts": texts,
+            "metadata": [
+                scored.node.get_metadata_str(self.metadata_mode).strip() for scored in nodes
+            ],
+            "unreadable": [
+                at for at, text in enumerate(texts) if not text.strip() and _has_media(nodes[at])
+            ],
             "scores": [scored.score for scored in nodes],
             "embeddings": embeddings if are_embedded else None,
             **self._call_options(),
@@ -84,10 +97,6 @@ class PRPRerank(Adapter, BaseNodePostprocessor):
                 return best
 
             yield arguments, finish
-
-    def _text(self, scored: NodeWithScore) -> str:
-        is_blank = not scored.node.get_content(MetadataMode.NONE).strip()
-        return "" if is_blank else scored.node.get_content(self.metadata_mode)
 
     def __getstate__(self) -> dict[str, Any]:
         # LlamaIndex's own version deletes whatever it cannot pickle, from the original too.

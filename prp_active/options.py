@@ -49,7 +49,7 @@ class Options:
                 raise ValueError(f"min_relevance must be within 0..1, not {self.min_relevance}")
             if not (self.strategy.rates_passages and self.judge.rates_passages):
                 raise ValueError(
-                    'min_relevance needs strategy="hybrid", and a judge that can rate a passage: '
-                    "a model with no criterion or prompt of yours, or a function with a "
+                    "min_relevance needs the default strategy or hybrid, and a judge that can "
+                    "rate a passage: a model with no whole prompt of yours, or a function with a "
                     "`relevance(query, text)` method"
                 )

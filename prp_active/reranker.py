@@ -12,7 +12,13 @@ from numpy.typing import ArrayLike
 
 from prp_active import runtime
 from prp_active.cache import AnswerCache
-from prp_active.candidates import check_query, checked_embeddings, checked_texts
+from prp_active.candidates import (
+    check_query,
+    checked_embeddings,
+    checked_indexes,
+    checked_metadata,
+    checked_texts,
+)
 from prp_active.covariates import Covariates, resolve_covariates
 from prp_active.dispatch import Progress
 from prp_active.driver import Driver, Job
@@ -33,6 +39,10 @@ class CallOptions(TypedDict, total=False):
 
     #: One vector a text, to tell which passages are alike.
     embeddings: ArrayLike | None
+    #: One string a text, such as its title and date, shown above it where there is room.
+    metadata: Iterable[str] | None
+    #: Indexes of candidates that are not text, such as images. They keep their places.
+    unreadable: Iterable[int]
     #: False if the list's order means nothing.
     ordered: bool
     #: These two replace the reranker's own, for this call.
@@ -50,7 +60,7 @@ class Reranker:
         judge: "hf:MODEL", "openai:MODEL", a `Judge`, a LlamaIndex or LangChain LLM, or a function
             `(query, first, second)` that returns the probability that `first` is better.
         budget: The most requests that one rerank sends, retries included. By default it follows
-            from the list's length and `top_n`.
+            from the list's length, `top_n` and what the judge's answers turn out to be worth.
         timeout: The most seconds that one rerank takes.
         on_error: "keep" returns the first stage's order, marked, where the judge fails.
         cache: The path of an SQLite file in which to keep answers.
@@ -143,6 +153,8 @@ class Reranker:
         scores: Scores,
         *,
         embeddings: ArrayLike | None = None,
+        metadata: Iterable[str] | None = None,
+        unreadable: Iterable[int] = (),
         ordered: bool = True,
         top_n: int | None = None,
         budget: int | None = None,
@@ -156,6 +168,8 @@ class Reranker:
             texts=passages,
             scores=checked_scores(scores, len(passages)),
             embeddings=checked_embeddings(embeddings, len(passages)),
+            metadata=checked_metadata(metadata, len(passages)),
+            unreadable=checked_indexes("unreadable", unreadable, len(passages)),
             ordered=ordered,
             top_n=top_n or self.options.top_n,
             budget=self.options.budget if budget is None else budget,

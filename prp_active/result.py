@@ -14,11 +14,12 @@ StopReason = Literal[
 class Hit:
     index: int
     text: str
-    #: In 0..1, falling with rank. It compares hits of one query only.
+    #: In 0..1, falling with rank. Where there is a `relevance` it estimates that, and can be
+    #: compared between reranks; otherwise it compares the hits of one query only.
     score: float
     #: The chance that it belongs in the top n, where the strategy estimates that.
     top_probability: float | None = None
-    #: The chance that it answers the query, with the `hybrid` strategy.
+    #: The chance that it answers the query, where the judge rated passages.
     relevance: float | None = None
 
 
@@ -43,7 +44,9 @@ class Result:
     position_bias: float | None = None
     #: Indexes of passages that the judge cannot read. They keep their places.
     unreadable: list[int] = field(default_factory=list)
-    #: Set when the judge gave no evidence, so that the order is the first stage's.
+    #: Indexes of readable passages that were in no call that the judge answered.
+    unseen: list[int] = field(default_factory=list)
+    #: Set when the judge gave no evidence or preferred no passage, so that the order is the first stage's.
     error: str | None = None
 
     @property

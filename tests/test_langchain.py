@@ -10,7 +10,7 @@ from langchain_core.language_models import FakeListChatModel
 from langchain_core.retrievers import BaseRetriever
 from langchain_openai import ChatOpenAI
 from mock_server import error, judge
-from support import best, passages, soft
+from support import Recorder, best, passages, soft
 from test_openai_judge import reasoning_model
 
 from prp_active.langchain import PRPRerank
@@ -57,6 +57,13 @@ def test_options():
     assert ids(retriever(soft, budget=0, score_key="bm25").invoke("q")) == ["3", "6", "9"]
     with pytest.raises(TypeError, match="scorekey"):
         PRPRerank(judge=soft, scorekey="bm25")
+
+
+def test_the_judge_sees_the_metadata_that_is_named():
+    recorder = Recorder()
+    given = [Document(text, metadata={"company": "Acme", "owner": "x"}) for text in TEXTS[:2]]
+    PRPRerank(judge=recorder, metadata_keys=["company", "date"]).compress_documents(given, "q")
+    assert {*recorder.asked[0]} == {f"company: Acme\n\n{text}" for text in TEXTS[:2]}
 
 
 def test_a_kept_order_is_marked():

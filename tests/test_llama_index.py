@@ -11,12 +11,13 @@ from llama_index.core.instrumentation.event_handlers import BaseEventHandler
 from llama_index.core.llms import CompletionResponse, MockLLM
 from llama_index.core.query_engine import RetrieverQueryEngine
 from llama_index.core.retrievers import BaseRetriever
-from llama_index.core.schema import NodeWithScore, TextNode
+from llama_index.core.schema import ImageNode, NodeWithScore, TextNode
 from llama_index.llms.openai import OpenAI
 from mock_server import error, judge, margin
 from support import Recorder, best, passages, soft
 
 from prp_active import JudgeError
+from prp_active.judges import OpenAIJudge
 from prp_active.llama_index import PRPRerank
 
 TEXTS = passages(10)
@@ -80,6 +81,21 @@ def test_the_judge_sees_only_metadata_meant_for_an_llm():
     PRPRerank(recorder).postprocess_nodes(given, query_str="q")
     assert "page: " in recorder.asked[0][0]
     assert "owner" not in str(recorder.asked)
+
+
+def test_an_image_keeps_its_place_and_a_nan_score_is_ignored():
+    image = NodeWithScore(node=ImageNode(id_="image", image_path="pump.png"), score=float("nan"))
+    found = PRPRerank(soft, 3).postprocess_nodes([image, *nodes()], query_str="q")
+    assert [each.node_id for each in found] == ["image", *TOP[:2]]
+    assert found[0].score > found[1].score > found[2].score
+
+
+def test_shared_metadata_never_crowds_out_the_text(server):
+    given = nodes()
+    for each in given:
+        each.node.metadata["keywords"] = "pumps, valves and seals; " * 18
+    reranker = PRPRerank(OpenAIJudge("m", passage_tokens=40), 3, 40)
+    assert [each.node_id for each in reranker.postprocess_nodes(given, query_str="pumps")] == TOP
 
 
 def test_options():

@@ -21,11 +21,27 @@ def order(texts="abc", scores=None, query="q", prior="first-stage", **call):
         ([2, 2, 2], [0, 1, 2]),
         ([0.2, 0.9, 0.5], [1, 2, 0]),
         ([0.2, 0.9, None], [0, 1, 2]),
+        ([0.2, 0.9, np.nan], [0, 1, 2]),
+        ([0.2, np.inf, 0.5], [0, 1, 2]),
     ],
-    ids=["falling", "distances", "equal", "no order", "missing"],
+    ids=["falling", "distances", "equal", "no order", "missing", "NaN", "infinite"],
 )
 def test_scores(scores, expected):
     assert order(scores=scores) == expected
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_nearly_sorted_list_is_read_as_sorted(sign):
+    assert order("abcdef", sign * np.array([0.1, 0.2, 0.3, 0.4, 0.5001, 0.5])) == [*range(6)]
+    one_astray = sign * np.array([1, 2, 3, 4, 5, 6, 7, 8, 3.5, 9])
+    assert order("abcdefghij", one_astray) == [0, 1, 2, 8, 3, 4, 5, 6, 7, 9]
+
+
+def test_the_lead_tells_a_decisive_first_stage_from_a_flat_one():
+    def lead(scores):
+        return build_prior("first-stage", "q", "x" * 20, np.array(scores), True).lead[0]
+
+    assert lead([30, *np.linspace(9, 8, 19)]) > 4 > 2 > lead(np.linspace(9, 8, 20))
 
 
 def test_unordered_scores_are_never_distances():

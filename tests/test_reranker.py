@@ -78,9 +78,11 @@ def test_nothing_to_compare_needs_no_call(texts):
     assert result.stop_reason == "nothing to rank"
 
 
-def test_copies_stay_together_and_blanks_go_last():
+def test_a_copy_never_displaces_a_distinct_passage_and_blanks_go_last():
     texts = ["", "worth=1", "worth=9", "worth=5", "worth=9"]
-    assert Reranker(soft).rerank("q", texts).order == [2, 4, 3, 1, 0]
+    assert Reranker(soft).rerank("q", texts).order == [2, 3, 1, 4, 0]
+    hits = Reranker(soft, 3).rerank("q", [f"worth={value}" for value in (9, 5, 9, 1, 9)]).hits
+    assert [hit.index for hit in hits] == [0, 1, 3]
     assert Reranker(soft, budget=0).rerank("q", texts).order == [0, 1, 2, 3, 4]
 
 
@@ -113,19 +115,26 @@ def test_numpy_inputs_and_progress():
     [
         ((" ", ["a"]), "query is empty"),
         ((None, ["a"]), "query must be a string"),
-        (("q" * 20_001, ["a"]), "limit is 20,000"),
+        (("q" * 10_000_001, ["a"]), "limit is 10,000,000"),
         (("q", "a passage"), "list of strings, not a str"),
         (("q", ["a", None]), r"texts\[1\] is a NoneType"),
         (("q", ["a"] * 50_001), "more than 50,000"),
         (("q", ["a" * 1_000_001]), "split it into chunks"),
         (("q", ["a", "b"], [1.0]), "1 scores for 2 texts"),
-        (("q", ["a", "b"], [None, math.nan]), r"scores\[1\] is nan"),
         (("q", ["a", "b"], ["1", "2"]), r"scores\[0\] is a str"),
     ],
 )
 def test_bad_input(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         Reranker(soft, on_error="keep").rerank(*arguments)
+
+
+@pytest.mark.parametrize(
+    "call", [{"metadata": ["one"]}, {"metadata": [{}, {}]}, {"metadata": "ab"}, {"unreadable": [2]}]
+)
+def test_bad_call_options(call):
+    with pytest.raises(ValueError, match=f"{[*call][0]} must"):
+        Reranker(soft).rerank("q", ["a", "b"], **call)
 
 
 @pytest.mark.parametrize(

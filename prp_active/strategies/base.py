@@ -18,15 +18,21 @@ class Task:
     """Distinct candidates, numbered in the prior's order, so 0 is its best."""
 
     strength: Floats
+    #: How far each stands out among the first stage's leaders.
+    lead: Floats
     top_n: int
     budget: int
     rng: np.random.Generator
+    #: Whether the budget is the strategy's own, which it need not spend.
+    is_budget_default: bool = False
     #: The similarity matrix of the first so many candidates.
     similarity: Callable[[int], Floats] = np.eye
     covariates: Mapping[str, Floats] = field(default_factory=dict)
     profile: Profile = field(default_factory=Profile)
     #: Whether a question may be about a single candidate.
     can_rate: bool = False
+    #: Whether that measures what comparisons do, as it does not under a criterion.
+    rates_worth: bool = True
     #: Whether the caller will drop hits by their absolute relevance.
     needs_relevance: bool = False
 
@@ -59,7 +65,10 @@ class Search(ABC):
 
     @abstractmethod
     def tell(self, answers: Sequence[Answer]) -> None:
-        """The last round's answers, one for each question and in their order."""
+        """The last round's answers, one for each question and in their order.
+
+        With `Strategy.takes_late_answers`, those that were missed earlier may follow.
+        """
 
     @abstractmethod
     def ranking(self) -> Ranking:
@@ -69,8 +78,13 @@ class Search(ABC):
 class Strategy(ABC):
     """Options only, so that one strategy serves many queries at once."""
 
-    #: Whether it can estimate a passage's absolute relevance.
-    rates_passages = False
+    @property
+    def rates_passages(self) -> bool:
+        """Whether it can estimate a passage's absolute relevance."""
+        return False
+
+    #: Whether a round may end without its slowest answers, which are then told later.
+    takes_late_answers = False
 
     @abstractmethod
     def default_budget(self, size: int, top_n: int) -> int: ...
