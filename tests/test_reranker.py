@@ -133,7 +133,7 @@ def test_bad_input(arguments, message):
     "call", [{"metadata": ["one"]}, {"metadata": [{}, {}]}, {"metadata": "ab"}, {"unreadable": [2]}]
 )
 def test_bad_call_options(call):
-    with pytest.raises(ValueError, match=f"{[*call][0]} must"):
+    with pytest.raises(ValueError, match=f"{next(iter(call))} must"):
         Reranker(soft).rerank("q", ["a", "b"], **call)
 
 
