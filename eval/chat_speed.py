@@ -14,10 +14,10 @@ QUERIES, BUDGET = 2, 10
 def rows():
     in_turn, seconds = stock.causal_in_turn, {}
 
-    def both_ways(*arguments):
+    def both_ways(*arguments, **options):
         for name, forward in (("padded batch", stock.causal), ("ours", in_turn)):
             started = time.perf_counter()
-            logits = forward(*arguments)
+            logits = forward(*arguments, **options)
             seconds[name] = seconds.get(name, 0) + time.perf_counter() - started
         return logits
 

@@ -9,6 +9,8 @@ import math
 import os
 import re
 import threading
+import time
+from collections import deque
 from typing import NamedTuple
 from unittest import mock
 
@@ -19,6 +21,14 @@ class Http(NamedTuple):
     status: int
     body: object
     headers: tuple = ()
+    #: Seconds, in place of the server's own delay.
+    delay: float | None = None
+
+
+class Body(dict):
+    """A request's JSON, with the path that it was sent to."""
+
+    path = ""
 
 
 def error(status, message="failed", code=None, **headers):
@@ -63,11 +73,53 @@ def judge(request):
     return completion(request, labels[z < 0], chances[:: -1 if z < 0 else 1], "length")
 
 
-class MockServer:
-    """`respond(request)` returns an `Http`, DROP or HANG."""
+class RateLimited:
+    """Answers `rate` requests a second, and refuses the rest at once.
 
-    def __init__(self, respond=judge, delay=0.0, keeps_requests=True):
+    It counts in a token bucket, or in a fixed or a sliding window. It `tells` the client
+    "nothing", or the "wait" in whole seconds, or its "quota" in OpenAI's headers.
+    """
+
+    def __init__(self, rate, kind="sliding", tells="wait", respond=judge, clock=time.monotonic):
+        self.rate, self.kind, self.tells = rate, kind, tells
+        self.respond, self.clock = respond, clock
+        self.refused, self._times, self._empty_at = 0, deque(), -math.inf
+
+    def _state(self, now):
+        """The requests left, the seconds until there is one, and until all are back."""
+        if self.kind == "bucket":
+            owed = max(0, self._empty_at - now)
+            return int(self.rate * (1 - owed) + 1e-9), owed - 1 + 1 / self.rate, owed
+        start = math.floor(now) if self.kind == "fixed" else now - 1
+        while self._times and self._times[0] < start:
+            self._times.popleft()
+        ends = [start + 1] if self.kind == "fixed" else [at + 1 for at in self._times] or [now]
+        return self.rate - len(self._times), ends[0] - now, ends[-1] - now
+
+    def __call__(self, request):
+        now = self.clock()
+        left, wait, _ = self._state(now)
+        if left < 1:
+            self.refused += 1
+            told = {} if self.tells == "nothing" else {"retry_after": math.ceil(wait)}
+            return error(429, "Rate limit reached", **told)._replace(delay=0)
+        self._empty_at = max(self._empty_at, now) + 1 / self.rate
+        if self.kind != "bucket":
+            self._times.append(now)
+        reply, (left, _, reset) = self.respond(request), self._state(now)
+        if self.tells != "quota" or reply in (DROP, HANG):
+            return reply
+        quota = {"limit": self.rate, "remaining": left, "reset": f"{math.ceil(reset * 1000)}ms"}
+        headers = tuple((f"x-ratelimit-{name}-requests", value) for name, value in quota.items())
+        return reply._replace(headers=reply.headers + headers)
+
+
+class MockServer:
+    """`respond(request)` returns an `Http`, DROP or HANG. It works on `workers` at a time."""
+
+    def __init__(self, respond=judge, delay=0.0, keeps_requests=True, workers=10**6):
         self.respond, self.delay, self.keeps_requests = respond, delay, keeps_requests
+        self._workers = asyncio.Semaphore(workers)
         self.requests, self.heads = [], []
         self.in_flight = self.most_in_flight = 0
 
@@ -103,10 +155,15 @@ class MockServer:
         finally:
             writer.close()
 
+    async def _work(self, seconds):
+        async with self._workers:
+            await asyncio.sleep(self.delay if seconds is None else seconds)
+
     async def _exchange(self, reader, writer):
         head = (await reader.readuntil(b"\r\n\r\n")).decode()
         length = int(re.search(r"content-length: (\d+)", head, re.IGNORECASE)[1])
-        request = json.loads(await reader.readexactly(length))
+        request = Body(json.loads(await reader.readexactly(length)))
+        request.path = head.split()[1]
         if self.keeps_requests:
             self.requests.append(request)
             self.heads.append(head)
@@ -114,7 +171,7 @@ class MockServer:
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         try:
-            await (reader.read() if reply == HANG else asyncio.sleep(self.delay))
+            await (reader.read() if reply == HANG else self._work(getattr(reply, "delay", None)))
         finally:
             self.in_flight -= 1
         if reply in (DROP, HANG):

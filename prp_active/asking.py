@@ -31,5 +31,5 @@ def compare(
     if missing := dispatcher.not_cached(distinct):
         runtime.wait(dispatcher.send(missing))
     if requests and not dispatcher.evidence:
-        raise dispatcher.silence()
+        raise dispatcher.no_evidence_error()
     return [dispatcher.evidence.get(request) for request in requests]

@@ -25,6 +25,9 @@ _SCHEMA = """CREATE TABLE answers (
     key BLOB PRIMARY KEY, logit REAL, bound INTEGER NOT NULL,
     prompt_tokens INTEGER NOT NULL, completion_tokens INTEGER NOT NULL, calls INTEGER NOT NULL
 ) WITHOUT ROWID"""
+# The first usable answer stands, so that concurrent runs agree.
+_INSERT = """INSERT OR REPLACE INTO answers SELECT * FROM (SELECT ? AS key, ?, ?, ?, ?, ?) AS new
+    WHERE NOT EXISTS (SELECT 1 FROM answers WHERE key = new.key AND logit IS NOT NULL)"""
 _log = logging.getLogger(__name__)
 
 
@@ -54,16 +57,17 @@ class AnswerCache:
             "SELECT logit, bound, prompt_tokens, completion_tokens, calls FROM answers WHERE key=?",
             key,
         )
-        if row is None:
+        # The format allows an answer with no evidence. Asking again may get a better one.
+        if row is None or row[0] is None:
             return None
         logit, bound, prompt_tokens, completion_tokens, calls = row
-        evidence = None if logit is None else Evidence(logit, bound)
-        return Entry(Reply(evidence, prompt_tokens, completion_tokens), calls)
+        return Entry(Reply(Evidence(logit, bound), prompt_tokens, completion_tokens), calls)
 
     def put(self, key: bytes, entry: Entry) -> None:
-        evidence, *tokens = entry.reply
-        values = key, *(evidence or (None, 0)), *tokens, entry.calls
-        self._execute("INSERT OR IGNORE INTO answers VALUES (?, ?, ?, ?, ?, ?)", *values)
+        reply = entry.reply
+        if reply.evidence is not None:
+            tokens = reply.prompt_tokens, reply.completion_tokens
+            self._execute(_INSERT, key, *reply.evidence, *tokens, entry.calls)
 
     def _execute(self, statement: str, *values: object) -> sqlite3.Row | None:
         connection, lock = self._connection()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import logging
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -12,25 +11,27 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from prp_active import covariates
+from prp_active import covariates, runtime
 from prp_active.blas import one_blas_thread
 from prp_active.boilerplate import Boilerplate
 from prp_active.candidates import Items
+from prp_active.deadline import Deadline, OutOfTime
 from prp_active.dispatch import UNUSABLE, Dispatcher, Progress
 from prp_active.errors import JudgeError
-from prp_active.evidence import TIE, Answer, Question
+from prp_active.evidence import TIE, Question
 from prp_active.hits import best_hits
 from prp_active.judges.base import Request, Setting
+from prp_active.notices import log_notices
 from prp_active.options import Options
 from prp_active.prior import Floats, build_prior
 from prp_active.result import Result, StopReason
 from prp_active.similarity import embedding_similarity, lexical_similarity
 from prp_active.strategies.base import Ranking, Search, Task
 from prp_active.text import with_metadata
+from prp_active.transcript import Transcript
 
-_MOST_FIRST_FAILURES, _MOST_LOST_IN_A_ROW = 12, 30
 _TEXTS_SCANNED_FOR_BOILERPLATE = 200
-_log = logging.getLogger(__name__)
+_MOST_LOST_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,8 @@ class Job:
 
 
 class Driver:
-    def __init__(self, options: Options, job: Job, started: float) -> None:
-        self._options, self._job, self._started = options, job, started
+    def __init__(self, options: Options, job: Job, deadline: Deadline) -> None:
+        self._options, self._job, self._deadline = options, job, deadline
         self._texts = texts = [*map(with_metadata, job.texts, job.metadata)]
         self._prior = build_prior(options.prior, job.query, texts, job.scores, job.ordered)
         can_read = options.judge.can_read if job.budget != 0 else bool
@@ -61,14 +62,13 @@ class Driver:
         budget = job.budget
         if budget is None:
             budget = options.strategy.default_budget(size, self._top_n)
-        deadline = started + (options.timeout or np.inf)
-        self.dispatcher = Dispatcher(
-            options.judge, options.cache, budget, deadline, job.on_progress
+        self._dispatcher = Dispatcher(
+            options.judge, options.cache, budget, deadline.at, job.on_progress
         )
         self._seed = hashlib.blake2s(f"{options.seed} {job.query}".encode(errors="replace"))
         self._times_asked: Counter[Question] = Counter()
         self._sent: set[Request] = set()
-        self._seen: set[int] = set()
+        self._transcript = Transcript(self._dispatcher.evidence)
         self._rounds = 0
         self._search: Search | None = None
         self._stop: StopReason = "nothing to rank"
@@ -76,11 +76,23 @@ class Driver:
 
     @one_blas_thread()
     def next_round(self) -> list[Request]:
-        """The requests to pass to `dispatcher.send` before asking again; none at the end."""
-        return next(self._plan, [])
+        """The requests to pass to `send` before asking again; none at the end."""
+        try:
+            return next(self._plan, [])
+        except OutOfTime:
+            self._stop = "timeout"
+            return []
+
+    async def send(self, requests: list[Request]) -> None:
+        await self._dispatcher.send(requests, self._options.strategy.takes_late_answers)
+
+    def close(self) -> None:
+        """Stop any stragglers, where a rerank ends with no result."""
+        if self._dispatcher.has_stragglers:
+            runtime.submit(self._dispatcher.abandon())
 
     def _plan_rounds(self) -> Iterator[list[Request]]:
-        dispatcher, judge, items = self.dispatcher, self._options.judge, self._items
+        dispatcher, judge, items = self._dispatcher, self._options.judge, self._items
         if self._job.budget == 0:
             self._stop = "budget"
             return
@@ -95,6 +107,7 @@ class Driver:
         if len(items.indexes) < (1 if can_rate else 2):
             return
         judge.check_query(query)
+        self._deadline.check()
         self._search = search = self._options.strategy.start(self._task())
         show = cache(lambda item: self._shown(query, items.indexes[item]))
         repeats = 0
@@ -112,23 +125,21 @@ class Driver:
             self._rounds += bool(new)
             if unanswered := dispatcher.not_cached(new):
                 yield unanswered
-            answers = [*map(Answer, shown, map(dispatcher.evidence.get, requests))]
-            self._seen.update(item for each in answers if each.evidence for item in each.shown)
-            search.tell(answers)
+            late = self._transcript.late_answers()
+            search.tell(self._transcript.answers(shown, requests) + late)
         self._stop = stop
         only_late = stop == "timeout" and dispatcher.failures.keys() <= {"timeout"}
         only_unrated = len(items.indexes) == 1 and dispatcher.failures.keys() == {UNUSABLE}
         if self._sent and not dispatcher.evidence and not (only_late or only_unrated):
-            raise dispatcher.silence()
+            raise dispatcher.no_evidence_error()
 
     def _reason_to_stop(self, repeats: int) -> StopReason | None:
-        dispatcher = self.dispatcher
-        if time.monotonic() >= dispatcher.deadline:
+        dispatcher = self._dispatcher
+        if self._deadline.seconds_left <= 0:
             return "timeout"
-        if dispatcher.locked_out_for:
+        if dispatcher.lockout:
             return "rate limit"
-        is_silent = not dispatcher.evidence and dispatcher.failures.total() >= _MOST_FIRST_FAILURES
-        if is_silent or dispatcher.lost_in_a_row >= _MOST_LOST_IN_A_ROW:
+        if dispatcher.is_hopeless:
             return "failures"
         return "budget" if dispatcher.calls + repeats >= dispatcher.budget else None
 
@@ -141,6 +152,7 @@ class Driver:
         )
 
     def _shown(self, query: str, index: int) -> str:
+        self._deadline.check()
         setting = self._setting._replace(metadata=self._job.metadata[index])
         return self._options.judge.show(query, self._job.texts[index], setting)
 
@@ -159,7 +171,7 @@ class Driver:
             strength=self._prior.strength[indexes],
             lead=self._prior.lead[indexes],
             top_n=self._top_n,
-            budget=self.dispatcher.budget,
+            budget=self._dispatcher.budget,
             rng=np.random.default_rng(list(self._seed.digest())),
             is_budget_default=job.budget is None,
             similarity=similarity,
@@ -185,8 +197,12 @@ class Driver:
     def result(self, error: JudgeError | None = None) -> Result:
         if error is not None and self._options.on_error == "raise":
             raise error
-        dispatcher, problem = self.dispatcher, str(error) if error else None
+        dispatcher, problem = self._dispatcher, str(error) if error else None
+        if dispatcher.has_stragglers:
+            runtime.wait(dispatcher.abandon())
         if self._search and dispatcher.evidence and not error:
+            if late := self._transcript.late_answers():
+                self._search.tell(late)
             ranking = self._search.ranking()
             order = self._items.expand(ranking.order)
             if self._prefers_nothing():
@@ -196,7 +212,8 @@ class Driver:
             if self._stop == "timeout" and not error:
                 problem = f"{dispatcher.judge.name} gave no answer before the timeout"
         job, items, least_relevance = self._job, self._items, self._options.min_relevance or 0
-        unseen = (copies for item, copies in enumerate(items.copies) if item not in self._seen)
+        seen = self._transcript.seen
+        unseen = (copies for item, copies in enumerate(items.copies) if item not in seen)
         result = Result(
             hits=best_hits(job.texts, order, items, ranking, job.top_n, least_relevance),
             order=order,
@@ -211,16 +228,32 @@ class Driver:
             unreadable=items.unreadable,
             unseen=sorted(index for copies in unseen for index in copies),
             error=problem,
+            verdicts=sum(
+                bool(each.bound and not each.logit) for each in dispatcher.evidence.values()
+            ),
+            degraded=None if problem else self._damage(),
         )
-        if problem:
-            _log.warning("kept the first stage's order: %s", problem)
-        elif result.failures:
-            _log.info("%s lost calls: %s", dispatcher.judge.name, result.failures)
-        return replace(result, seconds=time.monotonic() - self._started)
+        log_notices(dispatcher.judge, result, len(dispatcher.evidence))
+        return replace(result, seconds=time.monotonic() - self._deadline.started)
+
+    def _damage(self) -> str | None:
+        """What lost calls have cost, where that is enough to matter."""
+        dispatcher, copies = self._dispatcher, self._items.copies
+        lost, unread = dispatcher.failures.total(), len(self._transcript.unread)
+        if self._stop in ("timeout", "rate limit", "failures"):
+            unread = len(copies) - len(self._transcript.seen)
+        if not unread and lost <= _MOST_LOST_SHARE * dispatcher.calls:
+            return None
+        text = f"{dispatcher.judge.name} lost {lost} of {dispatcher.calls} calls"
+        if unread:
+            text = f"{unread} of {len(copies)} passages went unread, and {text}"
+        if lost or dispatcher.lockout:
+            return text + dispatcher.explain_losses()
+        return f"{text}; the {'timeout' if self._stop == 'timeout' else 'budget'} came first"
 
     def _prefers_nothing(self) -> bool:
         """Whether every comparison was a tie, and no passage was rated relevant."""
-        answers = self.dispatcher.evidence.items()
+        answers = self._dispatcher.evidence.items()
         return any(request.is_pair for request, _ in answers) and all(
             evidence == TIE if request.is_pair else evidence.lean < 0
             for request, evidence in answers

@@ -59,7 +59,8 @@ class PRPRerank(Adapter, BaseDocumentCompressor):
         return "\n".join(f"{key}: {found[key]}" for key in self.metadata_keys if key in found)
 
     def _documents(self, documents: Sequence[Document], result: Result) -> list[Document]:
-        mark = {"rerank_error": result.error} if result.error else {}
+        marks = {"rerank_error": result.error, "rerank_degraded": result.degraded}
+        mark = {key: text for key, text in marks.items() if text}
         best = []
         for hit in self._reported(result).hits:
             metadata = {**documents[hit.index].metadata, "relevance_score": hit.score, **mark}

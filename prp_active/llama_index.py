@@ -10,12 +10,14 @@ from pydantic import BaseModel
 
 from prp_active.adapter import Adapter
 from prp_active.errors import needs_extra
+from prp_active.judges import LlamaIndexJudge
 from prp_active.result import Result
 
 with needs_extra("llamaindex"):
     from llama_index.core import Settings
     from llama_index.core.callbacks import CallbackManager, CBEventType, EventPayload
     from llama_index.core.instrumentation.events.rerank import ReRankEndEvent, ReRankStartEvent
+    from llama_index.core.llms import CompletionResponse
     from llama_index.core.postprocessor.types import BaseNodePostprocessor
     from llama_index.core.schema import ImageNode, MetadataMode, NodeWithScore, QueryBundle
     from llama_index_instrumentation import get_dispatcher
@@ -92,11 +94,21 @@ class PRPRerank(Adapter, BaseNodePostprocessor):
             def finish(result: Result) -> Nodes:
                 hits = self._reported(result).hits
                 best = [NodeWithScore(node=nodes[hit.index].node, score=hit.score) for hit in hits]
-                event.on_end({EventPayload.NODES: best})
+                self._count_tokens(query.query_str, result)
+                event.on_end({EventPayload.NODES: best, "result": result})
                 _dispatcher.event(ReRankEndEvent(nodes=best))
                 return best
 
             yield arguments, finish
+
+    def _count_tokens(self, query: str, result: Result) -> None:
+        """One LLM event for the whole rerank, unless the judge has sent its own."""
+        if result.tokens and not isinstance(self._reranker.options.judge, LlamaIndexJudge):
+            usage = {name: getattr(result, name) for name in ("prompt_tokens", "completion_tokens")}
+            payload: dict[str, Any] = {EventPayload.PROMPT: query, EventPayload.SERIALIZED: {}}
+            with self.callback_manager.event(CBEventType.LLM, payload) as event:
+                completion = CompletionResponse(text="", raw={"usage": usage})
+                event.on_end({**payload, EventPayload.COMPLETION: completion})
 
     def __getstate__(self) -> dict[str, Any]:
         # LlamaIndex's own version deletes whatever it cannot pickle, from the original too.

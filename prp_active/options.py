@@ -40,6 +40,7 @@ class Options:
         check_sizes(self.top_n, self.budget)
         check_count("seed", self.seed, 0)
         check_choice("on_error", self.on_error, ("raise", "keep"))
+        self.profile.check_judge(self.judge.name)
         if not callable(self.prior):
             check_choice("prior", self.prior, PRIORS)
         if self.timeout is not None:

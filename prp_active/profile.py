@@ -27,6 +27,7 @@ class Estimate:
 class Profile:
     """Biases and noise are in units of `scale` logits. What is None is learned on each query."""
 
+    #: The name of the judge that was measured. Empty, the profile applies to any.
     judge: str = ""
     scale: float | None = None
     noise: float | None = None
@@ -40,6 +41,15 @@ class Profile:
             if getattr(self, name) is not None:
                 check_positive(name, getattr(self, name))
         check_not_negative("first_stage_share", self.first_stage_share)
+
+    def check_judge(self, name: str) -> None:
+        """Raise `ValueError` if it was made for another model, through whichever client."""
+        client, _, model = name.partition(":")
+        if self.judge not in ("", name, client) and self.judge.partition(":")[2] != (model or None):
+            raise ValueError(
+                f"the profile was made for {self.judge}, and the judge is {name}; calibrate this "
+                'judge, or empty the profile\'s "judge" if they are the same model'
+            )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         text = json.dumps({"version": FORMAT_VERSION, **asdict(self)}, indent=2)

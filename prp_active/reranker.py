@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import os
-import time
 from collections.abc import Iterable
+from contextlib import closing
+from functools import partial
 from typing import Any, Literal, TypedDict, Unpack
 
 from numpy.typing import ArrayLike
@@ -20,6 +21,7 @@ from prp_active.candidates import (
     checked_texts,
 )
 from prp_active.covariates import Covariates, resolve_covariates
+from prp_active.deadline import Deadline
 from prp_active.dispatch import Progress
 from prp_active.driver import Driver, Job
 from prp_active.errors import JudgeError
@@ -64,6 +66,7 @@ class Reranker:
         timeout: The most seconds that one rerank takes.
         on_error: "keep" returns the first stage's order, marked, where the judge fails.
         cache: The path of an SQLite file in which to keep answers.
+        requests_per_minute: The server's rate limit, over all queries. By default it is learned.
     """
 
     def __init__(
@@ -81,6 +84,9 @@ class Reranker:
         criterion: str | None = None,
         prompt: str | None = None,
         max_concurrency: int | None = None,
+        requests_per_minute: float | None = None,
+        request_timeout: float | None = None,
+        passage_tokens: int | None = None,
         covariates: Covariates = (),
         profile: Profile | str | os.PathLike[str] | None = None,
         min_relevance: float | None = None,
@@ -91,7 +97,13 @@ class Reranker:
         corrected |= resolve_covariates(sorted(profile.covariates.keys() - corrected.keys()))
         self.options = Options(
             judge=resolve_judge(
-                judge, criterion=criterion, prompt=prompt, max_concurrency=max_concurrency
+                judge,
+                criterion=criterion,
+                prompt=prompt,
+                max_concurrency=max_concurrency,
+                requests_per_minute=requests_per_minute,
+                request_timeout=request_timeout,
+                passage_tokens=passage_tokens,
             ),
             top_n=top_n,
             budget=budget,
@@ -119,35 +131,33 @@ class Reranker:
         self, query: str, texts: Iterable[str], scores: Scores = None, **call: Unpack[CallOptions]
     ) -> Result:
         """`texts` are in the first stage's order, and `scores`, if any, are its scores."""
-        driver = self._driver(time.monotonic(), query, texts, scores, **call)
-        try:
-            while requests := driver.next_round():
-                runtime.wait(driver.dispatcher.send(requests))
-        except JudgeError as error:
-            return driver.result(error)
-        return driver.result()
+        with Deadline(self.options.timeout).in_force() as deadline:
+            driver = self._driver(deadline, query, texts, scores, **call)
+            with closing(driver):
+                try:
+                    while requests := driver.next_round():
+                        runtime.wait(driver.send(requests))
+                except JudgeError as error:
+                    return driver.result(error)
+                return driver.result()
 
     async def arerank(
         self, query: str, texts: Iterable[str], scores: Scores = None, **call: Unpack[CallOptions]
     ) -> Result:
         """`rerank` for async code. It plans in a thread, and cancelling it stops its calls."""
-        started = time.monotonic()
-        driver = await runtime.in_thread(
-            lambda: self._driver(started, query, texts, scores, **call)
-        )
-        token = runtime.caller_loop.set(asyncio.get_running_loop())
-        try:
-            while requests := await runtime.in_thread(driver.next_round):
-                await asyncio.wrap_future(runtime.submit(driver.dispatcher.send(requests)))
-        except JudgeError as error:
-            return driver.result(error)
-        finally:
-            runtime.caller_loop.reset(token)
-        return await runtime.in_thread(driver.result)
+        with Deadline(self.options.timeout).in_force() as deadline, runtime.awaited_here():
+            start = partial(self._driver, deadline, query, texts, scores, **call)
+            with closing(driver := await deadline.run(start)):
+                try:
+                    while requests := await deadline.run(driver.next_round):
+                        await asyncio.wrap_future(runtime.submit(driver.send(requests)))
+                except JudgeError as error:
+                    return await deadline.run(partial(driver.result, error))
+                return await deadline.run(driver.result)
 
     def _driver(
         self,
-        started: float,
+        deadline: Deadline,
         query: str,
         texts: Iterable[str],
         scores: Scores,
@@ -175,4 +185,4 @@ class Reranker:
             budget=self.options.budget if budget is None else budget,
             on_progress=on_progress,
         )
-        return Driver(self.options, job, started)
+        return Driver(self.options, job, deadline)

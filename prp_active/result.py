@@ -46,8 +46,12 @@ class Result:
     unreadable: list[int] = field(default_factory=list)
     #: Indexes of readable passages that were in no call that the judge answered.
     unseen: list[int] = field(default_factory=list)
-    #: Set when the judge gave no evidence or preferred no passage, so that the order is the first stage's.
+    #: Set when the judge gave no evidence or preferred nothing: the order is the first stage's.
     error: str | None = None
+    #: Set when lost calls left passages unread, or were more than a fifth of all. It says why.
+    degraded: str | None = None
+    #: How many answers were a bare choice, with no probability.
+    verdicts: int = 0
 
     @property
     def tokens(self) -> int:

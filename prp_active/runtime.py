@@ -9,18 +9,21 @@ from __future__ import annotations
 import asyncio
 import atexit
 import contextvars
+import math
 import os
 import queue
 import threading
 import time
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent import futures
 from concurrent.futures import Future
+from contextlib import closing, contextmanager
 from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
 _IDLE_THREAD_SECONDS = 30
+_SHARED_THREAD = "prp-active"
 
 # The loop that awaits this rerank, for a user's coroutine that may be bound to it.
 caller_loop: contextvars.ContextVar[asyncio.AbstractEventLoop | None] = contextvars.ContextVar(
@@ -34,9 +37,8 @@ class _Process:
         self.inherited = parent, parent and [*parent.resources.values()]
         self.closers: set[Callable[[], Future[None] | None]] = set()
         self.lock = threading.Lock()
-        self.resources: weakref.WeakKeyDictionary[object, dict[str, Any]] = (
-            weakref.WeakKeyDictionary()
-        )
+        # By the owner's id: a dataclass has no hash, or shares it with its equals.
+        self.resources: dict[int, dict[str, Any]] = {}
         self.jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self.idle_threads = threading.Semaphore(0)
 
@@ -49,7 +51,9 @@ if hasattr(os, "register_at_fork"):
 def resource(owner: object, name: str, make: Callable[[], T]) -> T:
     """This process's `make()` for `owner`, made once. Kept outside it, so that it pickles."""
     with _process.lock:
-        owned = _process.resources.setdefault(owner, {})
+        if (owned := _process.resources.get(id(owner))) is None:
+            weakref.finalize(owner, _process.resources.pop, id(owner)).atexit = False
+            owned = _process.resources[id(owner)] = {}
         lock, made = owned.setdefault(name, (threading.Lock(), []))
     with lock:
         if not made:
@@ -63,7 +67,13 @@ def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
 
 
 def wait(coroutine: Coroutine[Any, Any, T]) -> T:
+    if threading.current_thread().name == _SHARED_THREAD:
+        coroutine.close()
+        raise RuntimeError("this would block the loop that all judges share; await arerank instead")
+    # Whatever loop this thread runs is about to be blocked, so nothing may be sent to it.
+    token = caller_loop.set(None)
     future = submit(coroutine)
+    caller_loop.reset(token)
     try:
         return future.result()
     finally:
@@ -87,10 +97,41 @@ def _close_all() -> None:
     futures.wait([each for closer in [*_process.closers] if (each := closer())], timeout=1)
 
 
-def _start_loop() -> asyncio.AbstractEventLoop:
+def _start_loop(name: str = _SHARED_THREAD) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="prp-active", daemon=True).start()
+
+    def run() -> None:
+        with closing(loop):
+            loop.run_forever()
+
+    threading.Thread(target=run, name=name, daemon=True).start()
     return loop
+
+
+@contextmanager
+def awaited_here() -> Iterator[None]:
+    token = caller_loop.set(asyncio.get_running_loop())
+    try:
+        yield
+    finally:
+        caller_loop.reset(token)
+
+
+def loop_for(owner: object) -> asyncio.AbstractEventLoop:
+    """Where a user's coroutine runs. Never on the shared loop, which it might block."""
+    loop, process = caller_loop.get(), _process
+    if loop and loop is not resource(_Process, "loop", _start_loop):
+        return loop
+
+    def start() -> asyncio.AbstractEventLoop:
+        own = _start_loop("prp-active-function")
+        stop = weakref.finalize(
+            owner, lambda: process is _process and own.call_soon_threadsafe(own.stop)
+        )
+        stop.atexit = False
+        return own
+
+    return resource(owner, "loop", start)
 
 
 def in_thread(function: Callable[[], T]) -> asyncio.Future[T]:
@@ -121,19 +162,26 @@ def _work(process: _Process) -> None:
                 return
 
 
-async def blocking_call(function: Callable[[], T], timeout: float | None) -> T:
-    """A thread cannot be stopped, so once cancelled this still lasts as long as the call does.
+async def blocking_call(
+    function: Callable[[], T], timeout: float | None, linger: float = math.inf
+) -> T:
+    """A thread cannot be stopped, so once cancelled this lasts as long as the call does.
 
-    That keeps the call counted against the concurrency limit.
+    That keeps the call counted against the concurrency limit, for `linger` seconds at most.
     """
-    call, deadline = in_thread(function), None if timeout is None else time.monotonic() + timeout
+    call, deadline = in_thread(function), time.monotonic() + (timeout or math.inf)
     try:
         await asyncio.wait([call], timeout=timeout)
+        if not call.done():
+            raise TimeoutError
+        return call.result()
     except asyncio.CancelledError:
-        await asyncio.wait([call], timeout=deadline and deadline - time.monotonic())
-        if not call.cancel():
-            call.exception()  # Marks it as read, or asyncio would log it.
+        await asyncio.wait([call], timeout=min(deadline - time.monotonic(), linger, 1e9))
         raise
-    if call.cancel():
-        raise TimeoutError
-    return call.result()
+    finally:
+        discard(call)
+
+
+def discard(future: asyncio.Future[Any]) -> None:
+    if not future.cancel() and not future.cancelled():
+        future.exception()  # Marks it as read, or asyncio would log it.

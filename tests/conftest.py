@@ -14,6 +14,10 @@ settings.load_profile("seeded")
 def isolated(monkeypatch, tmp_path):
     """No test reaches a real provider or the user's answer cache."""
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for tracing in ("LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2"):
+        monkeypatch.setenv(tracing, "false")
+    monkeypatch.delenv("GOOGLE_GENAI_USE_VERTEXAI", raising=False)
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     monkeypatch.delenv("PRP_ACTIVE_API_KEY", raising=False)
     monkeypatch.setattr("prp_active.cli.commands.default_cache_path", lambda: tmp_path / "cache.db")

@@ -5,7 +5,10 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+import openai
 import pytest
+from langchain_openai import ChatOpenAI
+from llama_index.llms.openai import OpenAI
 from mock_server import completion, error, judge
 from support import Recorder, passages, wait_until
 
@@ -19,10 +22,9 @@ def rerank(judge="openai:m", **options):
     return Reranker(judge, budget=30, cache="answers.db", **options).rerank("q", TEXTS)
 
 
-def test_warm_and_cold_runs_agree_despite_retries_and_refusals(server):
+def test_warm_and_cold_runs_agree_despite_retries(server):
     def respond(request):
-        faults = {1: error(500), 5: completion(request, "Neither")}
-        return faults.get(len(server.requests)) or judge(request)
+        return error(500) if len(server.requests) in (1, 5) else judge(request)
 
     server.respond = respond
     cold, warm = rerank(), rerank()
@@ -36,6 +38,47 @@ def test_other_settings_miss(server):
     other_url = OpenAIJudge("m", base_url=server.url + "/other")
     for result in (rerank("openai:other"), rerank(criterion="newer"), rerank(other_url)):
         assert result.cached == 0
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_an_unusable_answer_is_asked_again(server, is_stored):
+    if is_stored:
+        rerank()
+        with closing(sqlite3.connect("answers.db")) as connection, connection:
+            connection.execute("UPDATE answers SET logit = NULL")
+    else:
+        server.respond = lambda request: completion(request, "")
+        assert "unusable answer" in rerank(on_error="keep").error
+    server.respond = judge
+    assert [(each.cached, each.error) for each in (rerank(), rerank())] == [(0, None), (30, None)]
+
+
+def openai_client(url, key, headers):
+    return OpenAIJudge("m", client=openai.OpenAI(api_key=key, default_headers=headers))
+
+
+def http_client(url, key, headers):
+    transport = openai.DefaultHttpxClient(headers=headers)
+    return OpenAIJudge("m", client=openai.OpenAI(api_key=key, http_client=transport))
+
+
+def langchain_model(url, key, headers):
+    return ChatOpenAI(model="m", base_url=url, api_key=key, default_headers=headers)
+
+
+def llama_index_llm(url, key, headers):
+    return OpenAI("gpt-4o-mini", api_base=url, api_key=key, default_headers=headers)
+
+
+@pytest.mark.parametrize("make", [openai_client, http_client, langchain_model, llama_index_llm])
+def test_a_routing_header_misses_and_a_new_key_hits(server, make):
+    clients = ("old", "small"), ("old", "large"), ("new", "small")
+    found = [rerank(make(server.url, key, {"x-route": route})).cached for key, route in clients]
+    assert found == [0, 0, 30]
+
+
+def test_a_plain_judges_key_never_changes(server):
+    assert OpenAIJudge("m").fingerprint() == f'["openai:m", "{server.url}/", {{}}]'
 
 
 def test_a_function_needs_a_name():

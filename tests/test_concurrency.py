@@ -85,8 +85,10 @@ def test_an_async_function_runs_on_its_callers_loop():
 
 
 def test_cancelling_stops_the_calls(server):
-    server.respond = lambda request: HANG
     reranker = Reranker("openai:m", max_concurrency=3)
+    reranker.rerank("q", TEXTS)
+    server.respond = lambda request: HANG
+    server.requests.clear()
 
     async def main():
         task = asyncio.create_task(reranker.arerank("q", passages(100)))
@@ -104,9 +106,9 @@ def test_cancelling_stops_the_calls(server):
 class Failing(Judge):
     """It raises `error` once the other requests are waiting, and then never answers."""
 
-    def __init__(self, error, needs_scouting, max_concurrency):
-        super().__init__("failing", max_concurrency)
-        self.error, self.needs_scouting, self.asked = error, needs_scouting, 0
+    def __init__(self, error):
+        super().__init__("failing", max_concurrency=1)
+        self.error, self.asked = error, 0
 
     async def ask(self, request):
         self.asked += 1
@@ -114,9 +116,8 @@ class Failing(Judge):
         raise self.error
 
 
-@pytest.mark.parametrize(("needs_scouting", "max_concurrency"), [(True, 32), (False, 1)])
-def test_nothing_is_sent_after_a_fatal_error(needs_scouting, max_concurrency):
-    judge = Failing(JudgeError("no quota"), needs_scouting, max_concurrency)
+def test_nothing_is_sent_after_a_fatal_error():
+    judge = Failing(JudgeError("no quota"))
     result = Reranker(judge, on_error="keep").rerank("q", TEXTS)
     assert (result.error, result.calls, judge.asked) == ("no quota", 1, 1)
 
@@ -124,7 +125,7 @@ def test_nothing_is_sent_after_a_fatal_error(needs_scouting, max_concurrency):
 @pytest.mark.parametrize("turns", range(1, 12))
 def test_no_request_outlives_its_round_whenever_that_is_cancelled(turns):
     async def main():
-        judge = Failing(Adapted(), needs_scouting=True, max_concurrency=32)
+        judge = Failing(Adapted())
         requests = [judge.request("q", text) for text in TEXTS]
         task = asyncio.create_task(Dispatcher(judge, None, 40, math.inf).send(requests))
         for _ in range(turns):

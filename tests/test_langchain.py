@@ -11,7 +11,6 @@ from langchain_core.retrievers import BaseRetriever
 from langchain_openai import ChatOpenAI
 from mock_server import error, judge
 from support import Recorder, best, passages, soft
-from test_openai_judge import reasoning_model
 
 from prp_active.langchain import PRPRerank
 
@@ -72,6 +71,11 @@ def test_a_kept_order_is_marked():
     assert "no usable answer" in found[0].metadata["rerank_error"]
 
 
+def test_a_degraded_order_is_marked():
+    found = retriever(lambda q, a, b: None if "=4" in a + b else soft(q, a, b)).invoke("q")
+    assert "1 of 10 passages went unread" in found[0].metadata["rerank_degraded"]
+
+
 def test_a_chat_model_is_traced_and_its_retries_are_counted(server):
     class Counter(BaseCallbackHandler):
         started = ()
@@ -100,13 +104,6 @@ def test_the_judges_tokens_stay_out_of_the_stream(server):
     assert ids(found[-1]["data"]["output"]) == TOP
     assert "on_chat_model_stream" not in {event["event"] for event in found}
     assert not any(request.get("stream") for request in server.requests)
-
-
-def test_a_reasoning_model(server):
-    server.respond = reasoning_model
-    assert (
-        ids(retriever(ChatOpenAI(model="m", base_url=server.url, api_key=KEY)).invoke("q")) == TOP
-    )
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,13 @@ import threading
 
 import pytest
 from llama_index.core import Settings
-from llama_index.core.callbacks import CallbackManager, CBEventType, EventPayload, LlamaDebugHandler
+from llama_index.core.callbacks import (
+    CallbackManager,
+    CBEventType,
+    EventPayload,
+    LlamaDebugHandler,
+    TokenCountingHandler,
+)
 from llama_index.core.instrumentation import get_dispatcher
 from llama_index.core.instrumentation.event_handlers import BaseEventHandler
 from llama_index.core.llms import CompletionResponse, MockLLM
@@ -149,6 +155,15 @@ def test_an_llm_with_logprobs_is_used_through_a_copy(server):
     assert len(server.requests) == results[0].calls
     assert (llm.max_tokens, llm.logprobs, llm._client, client.max_retries) == (99, None, client, 3)
     assert reranker.callback_manager.lock
+
+
+@pytest.mark.parametrize("is_string", [True, False])
+def test_the_judges_tokens_are_counted_once(server, is_string):
+    counter, results = TokenCountingHandler(tokenizer=str.split), []
+    traced = {"callback_manager": CallbackManager([counter])}
+    llm = OpenAI("gpt-4o-mini", api_base=server.url, api_key=KEY, **traced)
+    top(PRPRerank("openai:m" if is_string else llm, on_result=results.append, **traced))
+    assert counter.total_llm_token_count == results[0].tokens > 0
 
 
 def test_a_bad_key(server):

@@ -8,7 +8,7 @@ import traceback
 
 import openai
 import pytest
-from mock_server import DROP, HANG, Http, completion, error, judge, margin
+from mock_server import DROP, HANG, Http, completion, error, judge
 from support import best, passages
 
 from prp_active import JudgeError, Reranker
@@ -29,71 +29,6 @@ def test_one_token_with_logprobs(server):
     assert {(each["max_tokens"], each["top_logprobs"]) for each in server.requests} == {(1, 20)}
 
 
-def reasoning_model(request):
-    for name in ("max_tokens", "logprobs", "temperature"):
-        if name in request:
-            return error(400, f"Unsupported parameter: '{name}' is not supported with this model.")
-    if request["max_completion_tokens"] < 1000:
-        return completion(request, "", finish="length")
-    return judge(request)
-
-
-def five_alternatives(request):
-    if request["top_logprobs"] > 5:
-        return error(400, "Invalid value for 'top_logprobs': must be less than or equal to 5.")
-    return judge(request)
-
-
-def forbids_logprobs(request):
-    return (
-        error(403, "You are not allowed to request logprobs")
-        if "logprobs" in request
-        else judge(request)
-    )
-
-
-def gateway(request):
-    if request["max_tokens"] == 1:
-        return completion(request, "A", finish="length")
-    return completion(request, f"A fair question. Passage {'AB'[margin(request) < 0]} is better.")
-
-
-def thinker(request):
-    if request["max_tokens"] == 1:
-        return completion(request, "<think>", [("<think>", 0.0), ("A", -20.0)], "length")
-    return completion(request, f"<think>A or B?</think>**{'AB'[margin(request) < 0]}**")
-
-
-@pytest.mark.parametrize(
-    ("respond", "lessons"),
-    [
-        (reasoning_model, 4),
-        (five_alternatives, 1),
-        (forbids_logprobs, 1),
-        (gateway, 1),
-        (thinker, 1),
-    ],
-)
-def test_the_dialect_is_learned_once(server, respond, lessons):
-    server.respond = respond
-    reranker = Reranker("openai:m", 3, 48)
-    for expected in (lessons, 0):
-        server.requests.clear()
-        result = reranker.rerank("q", TEXTS)
-        assert result.order[:3] == best(TEXTS, 3)
-        assert result.calls == len(server.requests)
-        assert result.calls - len({str(each["messages"]) for each in server.requests}) == expected
-        assert not result.failures
-
-
-@pytest.mark.parametrize(("model", "most_refused"), [("m", 17 + 3), ("gpt-5-mini", 4)])
-def test_slow_refusals_cost_at_most_a_round(server, model, most_refused):
-    server.respond, server.delay = reasoning_model, 0.2
-    result = Reranker(f"openai:{model}", budget=50).rerank("q", passages(100))
-    assert result.calls == len(server.requests) == 50
-    assert result.completion_tokens >= 50 - most_refused
-
-
 FAULTS = {
     "rate limit": error(429, retry_after_ms="5"),
     "HTTP 503": error(503),
@@ -101,7 +36,10 @@ FAULTS = {
     "connection error": DROP,
     "timeout": HANG,
     "bad reply: JSONDecodeError": Http(200, "<html>Sign in</html>"),
-    "bad reply: KeyError": error(200),
+    "bad reply: ErrorReply": error(200),
+    "HTTP 502": error(200, code=502),
+    "HTTP 403": error(403, "Your input was flagged: invalid API key"),
+    "context length exceeded": error(400, code="context_length_exceeded"),
 }
 
 
@@ -118,7 +56,7 @@ def test_a_fault_costs_only_evidence(server, kind):
 def test_a_refusal_never_moves_an_answer_to_another_pair(server):
     turns = itertools.cycle([False, True, False])
     server.respond = lambda request: (
-        completion(request, "Neither.") if next(turns) else judge(request)
+        completion(request, "I'm sorry.") if next(turns) else judge(request)
     )
     result = rerank(budget=100)
     assert result.order[:3] == best(TEXTS, 3)
@@ -167,7 +105,12 @@ def test_timeout_returns_the_order_so_far(server, answered):
         (error(401, f"Incorrect API key provided: {KEY}"), "refused the API key", 1),
         (error(429, code="insufficient_quota"), "no quota", 1),
         (error(404, code="model_not_found"), "model not found", 1),
-        (error(500), "no usable answer.*HTTP 500", 36),
+        (Http(400, [error(400, "API key not valid.").body]), "refused the API key", 1),
+        (error(403), "HTTP 403.*rights", 12),
+        (error(400, "The maximum context length is 512"), "context length.*passage_tokens", 12),
+        (error(400, "Cannot parse: a passage about pumps"), "HTTP 400.*refused the request", 12),
+        (DROP, "connection error.*closed the connection", 12),
+        (error(500), "HTTP 500.*failing or overloaded", 12),
         (Http(200, {"choices": [{"message": {"content": None, "refusal": "No"}}]}), "unusable", 12),
     ],
 )
@@ -184,10 +127,11 @@ def test_a_judge_that_cannot_work(server, caplog, reply, message, most_requests)
     told = caplog.text + "".join(traceback.format_exception(raised.value))
     assert KEY not in told
     assert "pumps" not in told
+    assert "running" not in told
 
 
 def test_no_key_and_no_server(monkeypatch):
-    with pytest.raises(JudgeError, match="connection error"):
+    with pytest.raises(JudgeError, match=r"connection error.*check that it is running"):
         rerank()
     monkeypatch.delenv("OPENAI_BASE_URL")
     with pytest.raises(JudgeError, match="OPENAI_API_KEY"):
@@ -231,8 +175,7 @@ def test_a_default_sized_chunk_is_shown_whole(server):
     assert server.requests[0]["messages"][0]["content"].count("eight") == 250
 
 
-def test_passages_that_differ_only_where_cut_make_no_repeated_prompt(server):
-    filler = "".join(f"Filler sentence {number}. " for number in range(50))
-    texts = [f"{filler}Ending {number}." for number in range(9)]
-    Reranker(OpenAIJudge("m", passage_tokens=32)).rerank("q", texts)
+def test_passages_that_are_shown_alike_make_no_repeated_prompt(server):
+    texts = [f"A pump{chr(invisible)}moves water." for invisible in range(1, 9)]
+    Reranker("openai:m", strategy="allpairs").rerank("q", texts)
     assert len(server.requests) == 1

@@ -85,7 +85,7 @@ def logs(**chances):
 
 
 def test_spellings_of_a_label_add_up():
-    found = read_alternatives(logs(The=0.5, A=0.2, _A=0.1, B=0.1), True)
+    found = read_alternatives(logs(The=0.2, A=0.4, _A=0.2, B=0.2), True)
     assert found == pytest.approx((math.log(3), 0))
 
 
@@ -96,7 +96,11 @@ def test_a_missing_label_is_a_bound():
 
 @pytest.mark.parametrize(
     "alternatives",
-    [logs(Neither=0.9, A=0.05, B=0.01), logs(The=0.99, A=1e-6), [("<think>", -0.1), ("A", -3.0)]],
+    [
+        logs(Neither=0.9, A=0.05, B=0.01),
+        logs(Okay=0.99, A=0.0015),
+        [("<think>", -0.1), ("A", -3.0)],
+    ],
 )
 def test_alternatives_without_a_choice(alternatives):
     assert read_alternatives(alternatives, True) is None

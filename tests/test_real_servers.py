@@ -16,11 +16,17 @@ from support import ROOT, SMALL_CHAT, free_port, is_listening, wait_until
 from prp_active import JudgeError, Reranker
 from prp_active.judges import LlamaIndexJudge, OpenAIJudge
 from prp_active.judges.chat import Dialect
+from prp_active.strategies import AllPairs
 
 TEXTS = ["Pumps move water.", "Cats purr.", "A pump has an impeller."]
+# Both begin the reply, so that so small a model goes on with a label.
 TEMPLATE = (
     "{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}"
-    "<|im_start|>assistant\n"
+    "<|im_start|>assistant\nPassage"
+)
+JINJA_TEMPLATE = (
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
+    "{% endfor %}<|im_start|>assistant\nPassage"
 )
 
 
@@ -54,6 +60,7 @@ def ollama(home):
     shutil.copytree(weights, home / "weights")
     (home / "Modelfile").write_text(
         f'FROM ./weights\nTEMPLATE """{TEMPLATE}"""\nPARAMETER num_predict 24\n'
+        "PARAMETER num_thread 1\n"
     )
     settings = {
         "OLLAMA_HOST": f"127.0.0.1:{port}",
@@ -81,14 +88,17 @@ def llama_cpp(ollama, home):
         except OSError:
             return False
 
-    options = ["--host", "127.0.0.1", "--port", str(port), "--chat-template", "chatml"]
+    options = ["--host", "127.0.0.1", "--port", str(port), "--threads", "1"]
+    options += ["--jinja", "--chat-template", JINJA_TEMPLATE]
     with running([program("llama-server"), "-m", gguf, *options]):
         wait_until(is_ready)
         yield url
 
 
 def rerank(judge, **options):
-    return Reranker(judge, 2, 4, **options).rerank("What do pumps do?", TEXTS)
+    return Reranker(judge, 2, 4, AllPairs(direction="both"), **options).rerank(
+        "What do pumps do?", TEXTS
+    )
 
 
 @pytest.mark.parametrize("name", ["ollama", "llama_cpp"])
@@ -97,7 +107,14 @@ def test_one_token_with_logprobs(name, request):
     result = rerank(judge)
     assert (result.calls, result.completion_tokens, result.failures) == (4, 4, {})
     assert result.prompt_tokens > 100
+    assert result.verdicts == 0
     assert judge.dialect == Dialect()
+
+
+def test_a_prompt_longer_than_the_context(llama_cpp):
+    judge = OpenAIJudge("smol", base_url=llama_cpp + "/v1", passage_tokens=20_000)
+    with pytest.raises(JudgeError, match=r"context length.*passage_tokens"):
+        Reranker(judge, budget=2).rerank("pumps", [text * 2500 for text in TEXTS])
 
 
 def test_an_unknown_model(ollama):
@@ -110,8 +127,9 @@ def test_langchain_models_give_logprobs(ollama, llama_cpp):
         ChatOllama(model="smol", base_url=ollama),
         ChatOpenAI(base_url=llama_cpp + "/v1", api_key="x"),
     ):
-        result = rerank(llm)
+        result = rerank(llm, request_timeout=120)
         assert (result.calls, result.completion_tokens, result.failures) == (4, 4, {})
+        assert result.verdicts == 0
 
 
 def test_llama_index_ollama_answers_in_text(ollama):

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Self
 
 from prp_active.boilerplate import Boilerplate
-from prp_active.errors import check_count
+from prp_active.errors import check_count, check_positive
 from prp_active.evidence import Evidence
+from prp_active.pacing import Quota
 from prp_active.text import with_metadata
 
 DEFAULT_CONCURRENCY = 32
+#: The kinds of `CallFailed` that the throttle learns from.
+RATE_LIMIT, TIMEOUT = "rate limit", "timeout"
 
 
 class Setting(NamedTuple):
@@ -37,20 +41,40 @@ class Reply(NamedTuple):
     evidence: Evidence | None
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    quota: Quota | None = None
+
+
+class Concurrency(NamedTuple):
+    """The most calls in flight, leaving out those that are older than `hung_after` seconds."""
+
+    calls: int
+    hung_after: float = math.inf
 
 
 class CallFailed(Exception):
     """One request was lost. `kind` goes into results and logs, so it holds no text or key."""
 
-    def __init__(self, kind: str, *, retry: bool = True, retry_after: float | None = None) -> None:
+    def __init__(
+        self,
+        kind: str,
+        *,
+        retry: bool = True,
+        retry_after: float | None = None,
+        advice: str = "the judge raised that",
+    ) -> None:
         super().__init__(kind)
         self.kind = kind
         self.retry = retry
         self.retry_after = retry_after
+        self.advice = advice
 
 
 class Adapted(Exception):
     """The judge learned how its server wants to be asked: send the request again."""
+
+    def __init__(self, reply: Reply | None = None) -> None:
+        #: What the wasted request cost.
+        self.reply = reply or Reply(None)
 
 
 class Judge(ABC):
@@ -60,15 +84,38 @@ class Judge(ABC):
     rates_passages = False
     #: Whether its comparisons are of that relevance, and not by a criterion of the user's own.
     compares_relevance = True
-    #: Whether a process's first request should go alone, to learn what the server accepts.
-    needs_scouting = False
-    #: Whether that request will probably be refused, so that the others had better wait it out.
-    expects_refusal = False
+    #: Whether a server that may limit its rate answers it, so that it starts slowly.
+    is_hosted = False
+    #: Whether a call far later than the others is a straggler, and not just next in a queue.
+    answers_independently = True
+    #: Without it, the rate is learned.
+    requests_per_minute: float | None = None
+    #: The seconds after which `ask` gives a call up, if it ever does.
+    request_timeout: float | None = None
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        # A dataclass never calls `__init__`, and would take class attributes for its defaults.
+        judge = super().__new__(cls)
+        defaults = {"name": cls.__name__, "max_concurrency": DEFAULT_CONCURRENCY}
+        vars(judge).update({key: value for key, value in defaults.items() if not hasattr(cls, key)})
+        return judge
 
     def __init__(self, name: str, max_concurrency: int = DEFAULT_CONCURRENCY) -> None:
         check_count("max_concurrency", max_concurrency, 1)
         self.name = name
         self.max_concurrency = max_concurrency
+
+    def set_pace(self, requests_per_minute: float | None, request_timeout: float | None) -> None:
+        for name, value in (
+            ("requests_per_minute", requests_per_minute),
+            ("request_timeout", request_timeout),
+        ):
+            if value is not None:
+                check_positive(name, value)
+        self.requests_per_minute, self.request_timeout = requests_per_minute, request_timeout
+
+    def concurrency(self) -> Concurrency:
+        return Concurrency(self.max_concurrency)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"

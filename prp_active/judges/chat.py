@@ -1,58 +1,23 @@
-"""What hosted judges share: finding out how a server wants to be asked, and reading its reply."""
+"""What hosted judges share: one request in the negotiated dialect, and what it teaches."""
 
 from __future__ import annotations
 
-import re
 from abc import abstractmethod
-from typing import NamedTuple, TypedDict, Unpack
+from typing import TypedDict, Unpack
 
-from prp_active.errors import JudgeError, check_count, check_positive
-from prp_active.evidence import TIE
-from prp_active.judges import faults, parsing
-from prp_active.judges.base import DEFAULT_CONCURRENCY, Adapted, Reply, Request
+from prp_active.errors import JudgeError, check_count
+from prp_active.judges import parsing
+from prp_active.judges.base import Adapted, Concurrency, Reply, Request
+from prp_active.judges.completion import Completion
+from prp_active.judges.faults import Fault
+from prp_active.judges.negotiation import Dialect, Negotiation
 from prp_active.judges.prompts import PromptJudge, Wording
 
-# Room for a verdict with a short explanation, and for one that comes after thinking.
-TEXT_TOKENS, THINKING_TOKENS = 256, 4096
-_REASONING_MODEL = re.compile(r"\b(o\d|gpt-[5-9])\b")
+__all__ = ["ChatJudge", "ChatOptions", "Completion", "Dialect"]
 
-
-class Dialect(NamedTuple):
-    """How to ask. It starts at the cheapest way, and gives up one thing at each refusal."""
-
-    top_logprobs: int = 20
-    max_tokens: int = 1
-    #: Ollama ignores `max_completion_tokens`, and reasoning models refuse `max_tokens`.
-    limit_name: str = "max_tokens"
-    sets_temperature: bool = True
-
-    def for_text(self) -> Dialect:
-        return self._replace(top_logprobs=0, max_tokens=max(self.max_tokens, TEXT_TOKENS))
-
-    def after_refusal(self, complaint: str) -> Dialect:
-        """The dialect without what the server complained of; itself if that is nothing known."""
-        dialect = self
-        if "top_logprobs" in complaint and self.top_logprobs > 5 and re.search(r"\b5\b", complaint):
-            dialect = dialect._replace(top_logprobs=5)
-        elif re.search("log[ _]?prob", complaint):
-            dialect = dialect.for_text()
-        if "temperature" in complaint:
-            dialect = dialect._replace(sets_temperature=False)
-        if dialect == self and re.search("max_(completion_|output_)?tokens", complaint):
-            if self.limit_name == "max_tokens" and re.search("support|instead", complaint):
-                return self._replace(limit_name="max_completion_tokens")
-            if self.max_tokens < THINKING_TOKENS and "context" not in complaint:
-                return self._replace(top_logprobs=0, max_tokens=THINKING_TOKENS)
-        return dialect
-
-
-class Completion(NamedTuple):
-    text: str
-    #: Of the first token.
-    alternatives: parsing.Alternatives = ()
-    is_cut_short: bool = False
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
+# Room for the first round over 100 candidates. The throttle finds what the server bears.
+_DEFAULT_CONCURRENCY = 64
+_DEFAULT_TIMEOUT = 30.0
 
 
 class ChatOptions(TypedDict, total=False):
@@ -60,66 +25,93 @@ class ChatOptions(TypedDict, total=False):
     prompt: str | None
     passage_tokens: int
     request_timeout: float
+    requests_per_minute: float | None
     max_concurrency: int
 
 
 class ChatJudge(PromptJudge):
-    needs_scouting = True
+    """A judge behind a chat API. `dialect` holds every setting that `complete` can send."""
 
-    def __init__(self, name: str, dialect: Dialect, **options: Unpack[ChatOptions]) -> None:
+    is_hosted = True
+    request_timeout: float
+
+    def __init__(
+        self,
+        name: str,
+        dialect: Dialect,
+        can_set_effort: bool = False,
+        /,
+        **options: Unpack[ChatOptions],
+    ) -> None:
         if unknown := options.keys() - ChatOptions.__annotations__.keys():
             raise TypeError(f"{type(self).__name__} has no option {', '.join(sorted(unknown))}")
         wording = Wording(options.get("criterion"), options.get("prompt"))
-        super().__init__(name, wording, options.get("max_concurrency", DEFAULT_CONCURRENCY))
+        super().__init__(name, wording, options.get("max_concurrency", _DEFAULT_CONCURRENCY))
         # Two of these and the longest query fit the 4,096 tokens past which Ollama silently cuts.
         self.passage_tokens = options.get("passage_tokens", 1400)
-        self.request_timeout = options.get("request_timeout", 30.0)
         check_count("passage_tokens", self.passage_tokens, 16)
-        check_positive("request_timeout", self.request_timeout)
-        self.dialect = dialect
-        self.expects_refusal = bool(_REASONING_MODEL.search(name))
+        timeout = options.get("request_timeout")
+        self.set_pace(
+            options.get("requests_per_minute"), _DEFAULT_TIMEOUT if timeout is None else timeout
+        )
+        self._negotiation = Negotiation(dialect, name, can_set_effort)
         self._has_read_logprobs = False
+
+    @property
+    def dialect(self) -> Dialect:
+        return self._negotiation.dialect
+
+    def concurrency(self) -> Concurrency:
+        """One at a time while negotiating, so that a refusal is paid for once."""
+        if self._negotiation.is_settled:
+            return super().concurrency()
+        return Concurrency(1, hung_after=self.request_timeout / 3)
 
     @abstractmethod
     async def complete(self, prompt: str, dialect: Dialect) -> Completion:
         """Send one request, within `request_timeout`."""
 
     async def ask(self, request: Request) -> Reply:
-        dialect = self.dialect
-        try:
-            completion = await self.complete(request.texts[0], dialect)
-        except JudgeError:
-            raise
-        except Exception as error:
-            status = faults.status_of(error)
-            if status in (400, 403, 422):
-                # A server may quote the prompt, whose words are no complaint.
-                complaint = str(error).lower().partition("passage")[0]
-                self._adapt(dialect, dialect.after_refusal(complaint))
-            # A refused key may be quoted too, and tracebacks get logged.
-            cause = None if status in (401, 403) else error
-            raise faults.classify(error, self.name) from cause
+        dialect, completion = await self._completion(request.texts[0])
+        evidence = completion.evidence(request.is_pair, self._has_read_logprobs)
+        tokens = completion.prompt_tokens, completion.completion_tokens
+        reply = Reply(evidence, *tokens, completion.quota)
+        if evidence is None and completion.is_cut_short:
+            has_declined = parsing.declines(completion.alternatives)
+            if not has_declined and self._negotiation.cut_short(dialect, completion.has_thought):
+                raise Adapted(reply)
+        self._has_read_logprobs |= bool(evidence and completion.alternatives)
+        self._negotiation.answered(dialect, bool(completion.alternatives), completion.has_thought)
+        return reply
 
-        evidence = None
-        if completion.alternatives and not parsing.opens_with_an_article(completion.text):
-            evidence = parsing.read_alternatives(completion.alternatives, request.is_pair)
-            self._has_read_logprobs |= evidence is not None
-        is_declined = bool(completion.alternatives) and parsing.declines(completion.alternatives)
-        # One token of a longer reply may be the start of "A good question".
-        if evidence is None and not (completion.is_cut_short and dialect.max_tokens == 1):
-            evidence = parsing.read_text(completion.text, request.is_pair)
-        if evidence is None and parsing.finds_a_tie(completion.text, completion.alternatives):
-            evidence = TIE if request.is_pair else None
-        if evidence is None and not is_declined and not self._has_read_logprobs:
-            if completion.is_cut_short:
-                roomier = dialect._replace(max_tokens=THINKING_TOKENS)
-                self._adapt(dialect, dialect.for_text() if dialect.max_tokens == 1 else roomier)
-        elif evidence and not completion.alternatives and not self._has_read_logprobs:
-            self.dialect = self.dialect.for_text()
-        return Reply(evidence, completion.prompt_tokens, completion.completion_tokens)
+    async def _completion(self, prompt: str) -> tuple[Dialect, Completion]:
+        while True:
+            dialect = self.dialect
+            try:
+                return dialect, await self.complete(prompt, dialect)
+            except JudgeError:
+                raise
+            except Exception as error:
+                fault = Fault.of(error, prompt)
+                outcome = fault.outcome(self.name)
+                if not isinstance(outcome, JudgeError) and self._negotiate(dialect, fault):
+                    continue
+                # Tracebacks get logged, and these may quote the key or the passages.
+                is_private = isinstance(outcome, JudgeError) or fault.status == 403
+                raise outcome from None if is_private or fault.quotes_prompt else error
 
-    def _adapt(self, used: Dialect, better: Dialect) -> None:
-        if better != used:
-            if self.dialect == used:
-                self.dialect = better
+    def _negotiate(self, used: Dialect, fault: Fault) -> bool:
+        """Raises `Adapted` after a request to send again, and is true if none was sent at all."""
+        if not fault.may_name_a_setting:
+            return False
+        negotiation, is_sent = self._negotiation, not fault.is_from_client
+        if fault.is_too_long:
+            is_mendable = negotiation.overflowed(used)
+        elif is_mendable := negotiation.refused(used, fault.complaint, is_sent):
+            if not is_sent:
+                return True
+        elif fault.is_unexplained:
+            is_mendable = negotiation.failed(used)
+        if is_mendable:
             raise Adapted
+        return False

@@ -4,12 +4,25 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import math
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from prp_active import runtime
 from prp_active.evidence import Evidence
-from prp_active.judges.base import DEFAULT_CONCURRENCY, CallFailed, Judge, Reply, Request
+from prp_active.judges import faults
+from prp_active.judges.base import (
+    DEFAULT_CONCURRENCY,
+    CallFailed,
+    Concurrency,
+    Judge,
+    Reply,
+    Request,
+)
+
+_HUNG_SECONDS = 30.0
+# Each hung call keeps its thread. This many times the concurrency limit may do so.
+_MOST_HUNG = 8
 
 
 class FunctionJudge(Judge):
@@ -24,28 +37,73 @@ class FunctionJudge(Judge):
         function: Callable[[str, str, str], Any],
         *,
         name: str | None = None,
-        max_concurrency: int = DEFAULT_CONCURRENCY,
+        max_concurrency: int | None = None,
+        requests_per_minute: float | None = None,
+        request_timeout: float | None = None,
     ) -> None:
         own_name = getattr(function, "__name__", type(function).__name__)
-        super().__init__(name or f"function:{own_name}", max_concurrency)
+        super().__init__(
+            name or f"function:{own_name}",
+            DEFAULT_CONCURRENCY if max_concurrency is None else max_concurrency,
+        )
+        self.set_pace(requests_per_minute, request_timeout)
         self._function: Any = function
         self._fingerprint = name and f"function:{name}"
+        # A limit of the user's may be all that keeps the function safe.
+        self._is_limit_strict = max_concurrency is not None
         self.rates_passages = callable(getattr(function, "relevance", None))
 
     def fingerprint(self) -> str:
         return self._fingerprint or super().fingerprint()
 
+    def concurrency(self) -> Concurrency:
+        return Concurrency(
+            self.max_concurrency, math.inf if self._is_limit_strict else _HUNG_SECONDS
+        )
+
     async def ask(self, request: Request) -> Reply:
-        function = self._function if request.is_pair else self._function.relevance
-        value = await runtime.blocking_call(lambda: function(*request.texts), timeout=None)
-        if inspect.isawaitable(value):
-            loop = runtime.caller_loop.get() or asyncio.get_running_loop()
-            value = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_wait(value), loop))
+        try:
+            value = await self._call(request)
+        except Exception as error:
+            # It may wrap a provider's client, whose rate limit is paced to like any other.
+            if isinstance(error, TimeoutError) or faults.status_of(error) == 429:
+                raise faults.Fault.of(error).outcome(self.name) from error
+            raise
         if value is None:
             return Reply(None)
         if not hasattr(value, "__float__") or not 0 <= float(value) <= 1:
-            raise CallFailed("return value not a probability in 0..1", retry=False)
+            advice = "return a probability, or None for no answer"
+            raise CallFailed("return value not a probability in 0..1", retry=False, advice=advice)
         return Reply(Evidence.from_probability(float(value)))
+
+    async def _call(self, request: Request) -> Any:
+        function = self._function if request.is_pair else self._function.relevance
+        running: set[object] = runtime.resource(self, "running", set)
+        if len(running) >= (1 + _MOST_HUNG) * self.max_concurrency:
+            advice = "give the function's own requests a timeout"
+            raise CallFailed("earlier calls still hang", retry=False, advice=advice)
+
+        def call() -> Any:
+            running.add(call)
+            try:
+                return function(*request.texts)
+            finally:
+                running.discard(call)
+
+        linger = _HUNG_SECONDS if self._is_limit_strict else 0
+        value = await runtime.blocking_call(call, self.request_timeout, linger)
+        if not inspect.isawaitable(value):
+            return value
+        async with asyncio.timeout(self.request_timeout):
+            future = asyncio.run_coroutine_threadsafe(_wait(value), self._loop())
+            return await asyncio.wrap_future(future)
+
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        """One for each function, so that a client which it keeps always meets the same loop."""
+        try:
+            return runtime.loop_for(getattr(self._function, "__self__", self._function))
+        except TypeError:  # It has slots, and takes no weak reference.
+            return runtime.loop_for(self)
 
 
 async def _wait(value: Awaitable[Any]) -> Any:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from contextvars import ContextVar
 from typing import Any
 
-from prp_active.judges.chat import Completion
-from prp_active.judges.framework import FrameworkJudge, innermost
-from prp_active.judges.openai_api import first_alternatives
+from prp_active.judges.completion import Completion, is_cut_short, label_alternatives, tokens_of
+from prp_active.judges.framework import FrameworkJudge
+from prp_active.judges.overrides import fields_of, innermost, stops_retries
 
 # The callbacks of the chain that this rerank is part of.
 chain_callbacks: ContextVar[Any] = ContextVar("chain_callbacks", default=None)
@@ -15,19 +15,26 @@ chain_callbacks: ContextVar[Any] = ContextVar("chain_callbacks", default=None)
 
 class LangChainJudge(FrameworkJudge):
     def call(self, llm: Any, prompt: str) -> Completion:
-        from langchain_core.language_models import BaseChatModel
-
-        # The tag hides the call from LangGraph's stream, and the setting from every other.
+        # The tag hides the call from LangGraph's stream.
         config = {"callbacks": chain_callbacks.get(), "tags": ["nostream"]}
-        is_chat_model = isinstance(innermost(llm), BaseChatModel)
-        message = llm.invoke(prompt, config, **({"stream": False} if is_chat_model else {}))
+        # Cohere's client retries unless each call tells it not to.
+        is_cohere = stops_retries.get() and "cohere_api_key" in fields_of(innermost(llm))
+        options = {"request_options": {"max_retries": 0}} if is_cohere else {}
+        message = llm.invoke(prompt, config, **options)
         if isinstance(message, str):
             return Completion(message)
         details, usage = message.response_metadata, message.usage_metadata or {}
+        thoughts = (
+            usage.get("output_token_details", {}).get("reasoning"),
+            any(block["type"] == "reasoning" for block in message.content_blocks),
+        )
         return Completion(
             str(message.text),
-            first_alternatives(details.get("logprobs")),
-            "length" in (details.get("finish_reason"), details.get("done_reason")),
-            usage.get("input_tokens", 0),
-            usage.get("output_tokens", 0),
+            label_alternatives(details.get("logprobs")),
+            is_cut_short(
+                *map(details.get, ("finish_reason", "done_reason", "stop_reason", "stopReason")),
+                (details.get("incomplete_details") or {}).get("reason"),
+            ),
+            *tokens_of(usage),
+            any(thoughts),
         )

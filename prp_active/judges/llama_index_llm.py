@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from prp_active.judges.chat import Completion
+from pydantic import BaseModel
+
+from prp_active.judges.completion import Completion, from_chat_response, is_cut_short, tokens_of
 from prp_active.judges.framework import FrameworkJudge
 
 
@@ -13,15 +15,18 @@ class LlamaIndexJudge(FrameworkJudge):
         from llama_index.core.llms import ChatMessage
 
         response = llm.chat([ChatMessage(role="user", content=prompt)])
-        choices = getattr(response.raw, "choices", None)
+        raw = response.raw
+        raw = raw.model_dump(warnings=False) if isinstance(raw, BaseModel) else raw
+        raw = raw if isinstance(raw, dict) else {}
+        choice = next((each for each in raw.get("choices") or () if isinstance(each, dict)), raw)
+        if "choices" in raw and isinstance(choice.get("message"), dict):
+            return from_chat_response(raw)
+        usage = raw.get("usage")
         first_position = response.logprobs[0] if response.logprobs else []
-        usage = response.additional_kwargs
-        if isinstance(response.raw, dict):
-            usage = response.raw.get("usage") if isinstance(response.raw.get("usage"), dict) else {}
         return Completion(
             response.message.content or "",
             [(each.token, each.logprob) for each in first_position],
-            bool(choices and choices[0].finish_reason == "length"),
-            usage.get("prompt_tokens") or 0,
-            usage.get("completion_tokens") or 0,
+            is_cut_short(*map(choice.get, ("finish_reason", "done_reason", "stop_reason"))),
+            *tokens_of(usage if isinstance(usage, dict) else response.additional_kwargs),
+            any(block.block_type == "thinking" for block in response.message.blocks),
         )

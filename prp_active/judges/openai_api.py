@@ -12,8 +12,11 @@ from typing import Any, Unpack
 
 from prp_active import runtime
 from prp_active.errors import JudgeError
-from prp_active.judges.chat import ChatJudge, ChatOptions, Completion, Dialect
-from prp_active.judges.parsing import Alternatives
+from prp_active.judges import rate_headers
+from prp_active.judges.chat import ChatJudge, ChatOptions
+from prp_active.judges.completion import Completion, from_chat_response
+from prp_active.judges.negotiation import Dialect
+from prp_active.judges.routing import routing_headers
 
 
 class OpenAIJudge(ChatJudge):
@@ -32,11 +35,12 @@ class OpenAIJudge(ChatJudge):
         extra_body: Mapping[str, Any] | None = None,
         **options: Unpack[ChatOptions],
     ) -> None:
-        super().__init__(f"openai:{model}", Dialect(), **options)
+        self._extra_body = dict(extra_body or {})
+        is_effort_ours = not self._extra_body.keys() & {"reasoning_effort", "reasoning"}
+        super().__init__(f"openai:{model}", Dialect(), is_effort_ours, **options)
         if client is not None and (base_url or api_key):
             raise ValueError("give a client, or a base_url and api_key, not both")
         self.model = model
-        self._extra_body = dict(extra_body or {})
         self._given_client = client
         self._client_class = "AsyncOpenAI"
         self._client_settings: dict[str, Any] = {
@@ -99,44 +103,48 @@ class OpenAIJudge(ChatJudge):
         runtime.wait(anyio.lowlevel.checkpoint())  # Loads a back end that is slow on first use.
 
     def fingerprint(self) -> str:
-        return json.dumps([self.name, str(self._client.base_url), self._extra_body], sort_keys=True)
+        client = self._client if self._given_client is None else self._given_client
+        query = {key: str(value) for key, value in client._custom_query.items()}
+        query.pop("api-version", None)
+        routes = routing_headers(client._client.headers, client._custom_headers), query
+        parts = [self.name, str(client.base_url), self._extra_body, *filter(None, routes)]
+        return json.dumps(parts, sort_keys=True)
 
     async def complete(self, prompt: str, dialect: Dialect) -> Completion:
-        body: dict[str, Any] = {
+        import openai
+
+        settings = {
+            dialect.limit_name: dialect.max_tokens,
+            "temperature": 0 if dialect.sets_temperature else None,
+            "logprobs": bool(dialect.top_logprobs) or None,
+            "top_logprobs": dialect.top_logprobs or None,
+            "reasoning_effort": dialect.reasoning_effort,
+        }
+        body = {
             "model": self.model,
             "messages": [{"role": "user", "content": prompt}],
-            dialect.limit_name: dialect.max_tokens,
+            **{name: value for name, value in settings.items() if value is not None},
+            **self._extra_body,
         }
-        if dialect.sets_temperature:
-            body["temperature"] = 0
-        if dialect.top_logprobs:
-            body |= {"logprobs": True, "top_logprobs": dialect.top_logprobs}
         # Plain JSON both ways: the typed layer costs more CPU than the rest of a call.
-        client = self._client
-        post = partial(
-            client.post, "/chat/completions", body=body | self._extra_body, cast_to=bytes
-        )
-        if inspect.iscoroutinefunction(client.post):
+        post = partial(self._client.post, "/chat/completions", body=body)
+        if inspect.iscoroutinefunction(self._client.post):
             async with asyncio.timeout(self.request_timeout):
-                raw = await post()
+                response = await post(cast_to=openai.AsyncAPIResponse[bytes])
         else:
-            raw = await runtime.blocking_call(post, self.request_timeout)
-        response = json.loads(raw)
-        choice, usage = response["choices"][0], response.get("usage") or {}
-        return Completion(
-            choice["message"].get("content") or "",
-            first_alternatives(choice.get("logprobs")),
-            choice.get("finish_reason") == "length",
-            usage.get("prompt_tokens") or 0,
-            usage.get("completion_tokens") or 0,
-        )
+            post = partial(post, cast_to=openai.APIResponse[bytes])
+            response = await runtime.blocking_call(post, self.request_timeout)
+        reply = json.loads(response.http_response.content)
+        if "choices" not in reply and "error" in reply:
+            raise ErrorReply(reply["error"])
+        completion = from_chat_response(reply)
+        tokens = completion.prompt_tokens + completion.completion_tokens
+        return completion._replace(quota=rate_headers.quota(response.headers, tokens))
 
 
-def first_alternatives(logprobs: Any) -> Alternatives:
-    """From OpenAI's `{"content": [position, ...]}`, or Ollama's bare list of positions."""
-    positions = logprobs.get("content") if isinstance(logprobs, Mapping) else logprobs
-    if not positions:
-        return ()
-    first = dict(positions[0])
-    listed = map(dict, first.get("top_logprobs") or [first])
-    return [(each["token"], each["logprob"]) for each in listed if each["logprob"] is not None]
+class ErrorReply(Exception):
+    """A gateway that has already sent its 200 reports a provider's error in the body."""
+
+    def __init__(self, body: Any) -> None:
+        self.body = body
+        self.code = body.get("code") if isinstance(body, Mapping) else None

@@ -10,7 +10,8 @@ from prp_active.evidence import Evidence
 
 Alternatives = Sequence[tuple[str, float]]
 
-_LEAST_LABEL_CHANCE = 1e-3
+#: With less than this of the probability, the labels are not what the model is about to say.
+LEAST_LABEL_CHANCE = 0.5
 _SENTINEL = -1000.0  # OpenAI reports -9999 for "very unlikely".
 _TIES = frozenset({"neither", "none", "both", "tie", "equal"})
 _DECLINES = _TIES | {"c", "i", "sorry", "unclear"}
@@ -87,6 +88,14 @@ def _spoken(text: str) -> str:
     return _DECORATION.sub("", spoken[-_READ_CHARACTERS:]).strip()
 
 
+def has_thought(text: str) -> bool:
+    return bool(_OPEN_THOUGHT.search(text) or _THOUGHT.match(text))
+
+
+def is_lead_in(token: str) -> bool:
+    return _word(token).lower() in ("", "passage", "pass", "age", "answer")
+
+
 def opens_with_an_article(text: str) -> bool:
     """Where a server writes on past one token, that can show a first "A" to be no label."""
     return bool(re.match(r"\s*A [a-z]", text))
@@ -102,7 +111,7 @@ def read_alternatives(alternatives: Alternatives, is_pair: bool) -> Evidence | N
         sum(math.exp(min(logprob, 0)) for token, logprob in listed if _word(token) in spellings)
         for spellings in ((("A",), ("B",)) if is_pair else (("Yes", "yes"), ("No", "no")))
     )
-    if first + second < _LEAST_LABEL_CHANCE:
+    if first + second <= LEAST_LABEL_CHANCE:
         return None
     if first and second:
         return Evidence(math.log(first) - math.log(second))

@@ -11,7 +11,15 @@ from prp_active.judges.llama_index_llm import LlamaIndexJudge
 from prp_active.judges.local import LocalJudge
 from prp_active.judges.openai_api import OpenAIJudge
 
-JUDGE_OPTIONS = ("criterion", "prompt", "max_concurrency")
+JUDGE_OPTIONS = (
+    "criterion",
+    "prompt",
+    "max_concurrency",
+    "passage_tokens",
+    "request_timeout",
+    "requests_per_minute",
+    "extra_body",
+)
 _CHOICES = (
     '"hf:NAME_OR_FOLDER", "openai:MODEL", a Judge, a LlamaIndex or LangChain LLM, '
     "or a function (query, first, second) -> probability"
@@ -29,7 +37,11 @@ def resolve_judge(judge: Any, **options: Any) -> Judge:
         kind, _, model = judge.partition(":")
         if kind not in ("hf", "openai") or not model.strip():
             raise ValueError(f"unknown judge {judge!r}; use {_CHOICES}")
-        return LocalJudge(model, **given) if kind == "hf" else OpenAIJudge(model, **given)
+        if kind == "openai":
+            return OpenAIJudge(model, **given)
+        hosted_only = "request_timeout", "requests_per_minute", "extra_body"
+        _refuse(given, hosted_only, "a local model is sent no requests")
+        return LocalJudge(model, **given)
     # By name, so that neither framework is imported unless it is in use.
     packages = {kind.__module__.partition(".")[0] for kind in type(judge).__mro__}
     if "llama_index" in packages and hasattr(judge, "chat"):
@@ -38,6 +50,11 @@ def resolve_judge(judge: Any, **options: Any) -> Judge:
         return LangChainJudge(judge, **given)
     if not callable(judge):
         raise TypeError(f"a {type(judge).__name__} cannot be a judge; use {_CHOICES}")
-    if given.keys() & {"criterion", "prompt"}:
-        raise ValueError("a function judge asks its own question; it takes no criterion or prompt")
+    _refuse(given, ("criterion", "prompt"), "a function judge asks its own question")
+    _refuse(given, ("passage_tokens",), "a function judge gets the texts uncut")
     return FunctionJudge(judge, **given)
+
+
+def _refuse(given: dict[str, Any], names: tuple[str, ...], reason: str) -> None:
+    if given.keys() & names:
+        raise ValueError(f"{reason}; it takes no {' or '.join(names)}")

@@ -23,6 +23,7 @@ class LocalJudge(PromptJudge):
     """Reads the label logits of one forward pass. Concurrent queries share its batches."""
 
     reply_format = "Answer Passage A or Passage B."
+    answers_independently = False
 
     def __init__(
         self,

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 import gc
 import math
 import platform
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from multiprocessing.pool import ThreadPool
@@ -28,9 +26,12 @@ from prp_active.errors import JudgeError
 from prp_active.evidence import Evidence
 from prp_active.judges.base import Reply, Request
 from prp_active.judges.local import stock, t5
+from prp_active.judges.local.batching import Batcher
+from prp_active.judges.local.chat_text import ChatText
 from prp_active.judges.local.vocabulary import Vocabulary
+from prp_active.judges.parsing import LEAST_LABEL_CHANCE
 
-# (prompts, lead, labels) -> each prompt's logits for the labels
+# (prompts, lead, labels) -> each prompt's logits for the labels; a chat model's are normalised
 Forward = Callable[[Sequence[Sequence[int]], Sequence[int], Sequence[int]], Tensor]
 _CPU_BATCH, _ACCELERATOR_BATCH = 20, 32
 _loaded: WeakValueDictionary[tuple[str, str, str], LocalModel] = WeakValueDictionary()
@@ -100,9 +101,9 @@ class LocalModel:
         )
         if self.precision == "int8" and not (is_packed and has_int8(self.device)):
             raise ValueError("precision int8 needs a Flan-T5 model on an x86 CPU")
+        self._chat: ChatText | None = None
         self._forward = self._load_weights(name, config, is_packed)
-        self._batch_size = _CPU_BATCH if self.device.type == "cpu" else _ACCELERATOR_BATCH
-        self._waiting: deque[tuple[Request, Future[Reply]]] = deque()
+        self._batcher = Batcher(_CPU_BATCH if self.device.type == "cpu" else _ACCELERATOR_BATCH)
 
     def _load_weights(self, name: str, config: Any, is_packed: bool) -> Forward:
         load: Callable[..., Any] = transformers.AutoModelForCausalLM.from_pretrained
@@ -119,45 +120,33 @@ class LocalModel:
             return self._worker().submit(t5.PackedT5, model, self.precision).result()
         if config.is_encoder_decoder:
             return partial(stock.seq2seq, model)
-        return partial(stock.causal_in_turn if self.device.type == "cpu" else stock.causal, model)
+        self._chat = ChatText(model, transformers.AutoTokenizer.from_pretrained(name))
+        causal = stock.causal_in_turn if self.device.type == "cpu" else stock.causal
+        return partial(causal, model, normalise=True)
 
     def _worker(self) -> ThreadPoolExecutor:
         # Not a daemon thread: torch aborts the process if one is cut off mid-pass.
         return runtime.resource(self, "worker", lambda: ThreadPoolExecutor(1, "prp-active-model"))
 
     async def answer(self, request: Request) -> Reply:
-        reply: Future[Reply] = Future()
-        self._waiting.append((request, reply))
-        # Deferred, so that the rest of this round is queued before a batch is taken.
-        asyncio.get_running_loop().call_soon(self._worker().submit, self._answer_batch)
-        return await asyncio.wrap_future(reply)
-
-    def _answer_batch(self) -> None:
-        batch: list[tuple[Request, Future[Reply]]] = []
-        while self._waiting and len(batch) < self._batch_size:
-            request, reply = self._waiting.popleft()
-            if reply.set_running_or_notify_cancel():
-                batch.append((request, reply))
-        for is_pair in {request.is_pair for request, _ in batch}:
-            alike = [waiting for waiting in batch if waiting[0].is_pair == is_pair]
-            try:
-                replies = self.replies([request.texts[0] for request, _ in alike], is_pair)
-            except Exception as error:
-                for _, reply in alike:
-                    reply.set_exception(error)
-            else:
-                for (_, reply), result in zip(alike, replies, strict=True):
-                    reply.set_result(result)
+        return await self._batcher.answer(request, self._worker(), self.replies)
 
     def replies(self, prompts: Sequence[str], is_pair: bool) -> list[Reply]:
+        lead, labels = self.vocabulary.labels[is_pair]
         inputs = self.vocabulary.encode(prompts, is_pair)
+        if self._chat:
+            inputs = [self._chat.past_thought(ids, lead) for ids in inputs]
         with quick_attention(self.device):
-            logits = self._forward(inputs, *self.vocabulary.labels[is_pair]).float()
-        margins = (logits[:, 0] - logits[:, 1]).tolist()
-        return [
-            Reply(Evidence(margin) if math.isfinite(margin) else None, len(ids), 1)
-            for ids, margin in zip(inputs, margins, strict=True)
-        ]
+            scores = self._forward(inputs, lead, labels).float()
+        replies = []
+        for ids, (first, second) in zip(inputs, scores.tolist(), strict=True):
+            if not math.isfinite(first - second):
+                replies.append(Reply(None, len(ids), 1))
+            elif self._chat and math.exp(first) + math.exp(second) <= LEAST_LABEL_CHANCE:
+                replies.append(self._chat.written_reply(ids[: len(ids) - len(lead)], is_pair))
+            else:
+                replies.append(Reply(Evidence(first - second), len(ids), 1))
+        return replies
 
 
 def _revision(name: str) -> str:

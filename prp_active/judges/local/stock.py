@@ -29,19 +29,29 @@ def seq2seq(model: Any, prompts: Prompts, lead: Sequence[int], labels: Sequence[
 
 
 @torch.inference_mode()
-def causal(model: Any, prompts: Prompts, lead: Sequence[int], labels: Sequence[int]) -> Tensor:
-    """The prompts already end with `lead`."""
+def causal(
+    model: Any,
+    prompts: Prompts,
+    lead: Sequence[int],
+    labels: Sequence[int],
+    normalise: bool = False,
+) -> Tensor:
+    """The prompts already end with `lead`. Normalised, the logits are log-probabilities."""
     ids, mask = _padded(model, prompts, "left")
     positions = (mask.cumsum(1) - 1).clamp(min=0)
     logits: Tensor = model(
         ids, attention_mask=mask, position_ids=positions, logits_to_keep=1, use_cache=False
     ).logits
-    return logits[:, -1, list(labels)]
+    return _of_labels(logits[:, -1], labels, normalise)
 
 
 @torch.inference_mode()
 def causal_in_turn(
-    model: Any, prompts: Prompts, lead: Sequence[int], labels: Sequence[int]
+    model: Any,
+    prompts: Prompts,
+    lead: Sequence[int],
+    labels: Sequence[int],
+    normalise: bool = False,
 ) -> Tensor:
     """`causal` for a CPU, which pays for every token: no padding, and no prefix read twice.
 
@@ -55,10 +65,14 @@ def causal_in_turn(
             cache.crop(shared - len(held))
         ids = torch.tensor([prompt[shared:]])
         output = model(ids, cache=cache, use_cache=True, logits_to_keep=1)
-        logits[prompt] = output.logits[0, -1, list(labels)]
+        logits[prompt] = _of_labels(output.logits[0, -1], labels, normalise)
         if _can_rewind(made := output.get("cache")):
             cache, held = made, prompt
     return torch.stack([logits[tuple(prompt)] for prompt in prompts])
+
+
+def _of_labels(logits: Tensor, labels: Sequence[int], normalise: bool) -> Tensor:
+    return (logits.float().log_softmax(-1) if normalise else logits)[..., list(labels)]
 
 
 def _can_rewind(cache: Any) -> bool:
