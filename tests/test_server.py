@@ -1,17 +1,24 @@
+import asyncio
+import itertools
+import json
 import signal
 import socket
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import cohere
 import httpx
 import pytest
+from fastapi.testclient import TestClient
 from mock_server import HANG, MockServer, error, judge
-from support import best, free_port, is_listening, passages, wait_until
+from support import best, free_port, is_listening, passages, soft, wait_until
 
-from prp_active.server import check_address
+from prp_active import Reranker
+from prp_active.server import check_address, create_app
+from prp_active.strategies import AllPairs
 
 TEXTS = passages(8)
 KEY = "sesame"
@@ -95,7 +102,7 @@ def test_fields(client, shared):
         ({"documents": "one"}, "documents"),
         ({"documents": ["a", {"image": "x"}]}, "documents.1"),
         ({"documents": ["a" * 1_000_001]}, "documents[0]"),
-        ({"top_n": 0}, "top_n"),
+        ({"top_n": -1}, "top_n"),
         ({"budget": 41}, "budget"),
     ],
 )
@@ -103,6 +110,91 @@ def test_a_malformed_request_names_its_field(client, fields, named):
     response = post(client, **fields)
     assert response.status_code == 422
     assert response.json()["detail"].startswith(named)
+
+
+def indexes(results):
+    return [each["index"] for each in results]
+
+
+def test_a_top_n_of_zero_means_all(client):
+    assert len(post(client, top_n=0).json()["results"]) == len(TEXTS)
+
+
+def test_teis_format(client):
+    found = client.post("/rerank", json={"query": "q", "texts": TEXTS, "return_text": True}).json()
+    assert indexes(found)[:2] == best(TEXTS, 2)
+    assert (found[0].keys(), found[0]["text"]) == (
+        {"index", "score", "text"},
+        TEXTS[found[0]["index"]],
+    )
+
+
+def test_rank_fields(client):
+    documents = [{"title": text, "text": "worth=0"} for text in TEXTS]
+    found = post(client, documents=documents, rank_fields=["title"], top_n=2, return_documents=True)
+    assert [each["document"] for each in found.json()["results"]] == [
+        documents[at] for at in best(TEXTS, 2)
+    ]
+    assert '"body"' in post(client, documents=documents, rank_fields=["body"]).json()["detail"]
+
+
+def test_a_lone_surrogate(client):
+    documents = [text + " \ud83d" for text in TEXTS]
+    body = {"query": "q \ud83d", "documents": documents, "top_n": 1, "return_documents": True}
+    (found,) = client.post("/rerank", content=json.dumps(body)).json()["results"]
+    assert found["document"] == {"text": documents[best(TEXTS, 1)[0]]}
+
+
+def test_stalled_uploads_bar_nobody(client):
+    head = f"Host: x\r\nAuthorization: Bearer {KEY}\r\nContent-Length: 5000"
+    with ExitStack() as stack:
+        for _ in range(64):
+            raw = stack.enter_context(socket.create_connection(("127.0.0.1", client.base_url.port)))
+            raw.sendall(f"POST /rerank HTTP/1.1\r\n{head}\r\n\r\n{{".encode())
+        assert post(client).status_code == 200
+
+
+def test_a_degraded_ranking_says_so(client, shared):
+    turns = itertools.cycle([judge, lambda request: error(400)])
+    shared[1].respond = lambda request: next(turns)(request)
+    assert "HTTP 400" in post(client).json()["prp_active"]["degraded"]
+
+
+def test_the_budget_of_a_server_that_sets_none(server):
+    ceiling = AllPairs().default_budget(20, 20)
+    with TestClient(create_app(Reranker("openai:m", strategy="allpairs"))) as client:
+        found, most, over = (
+            post(client, documents=passages(20), budget=budget)
+            for budget in (None, ceiling, ceiling + 1)
+        )
+        small = post(client, documents=passages(20), budget=1).json()["prp_active"]
+    assert (found.json()["prp_active"]["calls"], len(small["unseen"])) == (190, 18)
+    assert (most.status_code, over.status_code) == (200, 422)
+
+
+def test_cancelled_work_keeps_its_place_until_it_stops():
+    entered, release = threading.Event(), threading.Event()
+
+    def prior(query, texts):
+        entered.set()
+        release.wait(30)
+        return range(len(texts))
+
+    app = create_app(Reranker(soft, prior=prior), max_queue=1)
+
+    async def main():
+        transport = httpx.ASGITransport(app)
+        async with httpx.AsyncClient(transport=transport, base_url="http://app") as client:
+            leaver = asyncio.create_task(post(client))
+            await asyncio.to_thread(entered.wait, 30)
+            leaver.cancel()
+            await asyncio.sleep(0.1)
+            during = await post(client)
+            release.set()
+            await asyncio.wait([leaver])
+            return during.status_code, (await post(client)).status_code
+
+    assert asyncio.run(main()) == (429, 200)
 
 
 def test_refusals(client, shared):
