@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import traceback
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
@@ -21,10 +23,23 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
+        if not _is_absent(error):
+            raise
         raise ImportError(
             f"{error.name} is not installed; it comes with prp-active's '{extra}' extra. "
             f'In a clone of prp-active, run: pip install ".[{extra}]"'
         ) from error
+
+
+def _is_absent(error: ModuleNotFoundError) -> bool:
+    """Whether the extra is missing, as against installed and broken or of another version."""
+    importers = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][2:]
+    for frame in importers:
+        if frame.f_code.co_name == "<module>" and "prp_active" not in frame.f_globals["__name__"]:
+            return False
+    # Namespace packages, such as llama_index, have no file and say nothing of their parts.
+    parent = sys.modules.get((error.name or "").rpartition(".")[0])
+    return getattr(parent, "__file__", None) is None
 
 
 def check_count(name: str, value: object, least: int) -> None:

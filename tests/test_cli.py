@@ -11,6 +11,8 @@ from support import best, passages
 
 from prp_active import Profile
 from prp_active.cli import main
+from prp_active.cli.commands import _strategy
+from prp_active.errors import needs_extra
 
 TEXTS = passages(8)
 
@@ -26,6 +28,38 @@ def test_rerank_json_from_standard_input(server):
     result = json.loads(done.stdout)
     assert [hit["id"] for hit in result["hits"]] == [f"d{at}" for at in best(TEXTS, 2)]
     assert (result["calls"], len(result["order"]), done.stderr) == (len(server.requests), 8, "")
+
+
+def test_the_judges_options(server):
+    Path("p.txt").write_text("".join(f"{text}. {'Filler. ' * 99}\n" for text in TEXTS))
+    body = '{"reasoning_effort": "low"}'
+    pace = "--requests-per-minute", 6000, "--request-timeout", 5
+    assert run("rerank", "q", "p.txt", "--extra-body", body, "--passage-tokens", 30, *pace) == 0
+    assert {request["reasoning_effort"] for request in server.requests} == {"low"}
+    assert max(len(request["messages"][0]["content"]) for request in server.requests) < 500
+
+
+@pytest.mark.parametrize(("word", "value"), [("False", False), ("false", False), ("True", True)])
+def test_a_strategys_switch(word, value):
+    assert _strategy(f"bias-aware:count_wins={word}").count_wins is value
+
+
+@pytest.mark.parametrize(
+    ("package", "source", "message"),
+    [
+        ("broken_extra", None, "broken_extra is not installed.*'eval' extra"),
+        ("broken_extra", "import broken_extra.gone", "No module named 'broken_extra.gone'"),
+        ("broken_extra", "import its_dependency", "No module named 'its_dependency'"),
+        ("json.gone", None, "No module named 'json.gone'"),
+    ],
+)
+def test_a_broken_extra_is_not_called_missing(monkeypatch, tmp_path, package, source, message):
+    if source:
+        Path(package).mkdir()
+        Path(package, "__init__.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(ImportError, match=message), needs_extra("eval"):
+        __import__(package)
 
 
 def test_the_table_shows_text_as_text(server, capsys):
@@ -45,6 +79,7 @@ def test_the_table_shows_text_as_text(server, capsys):
         (["eval", "."], "no corpus.jsonl"),
         (["eval", "pumps", "--measure", "best@3"], "unknown measure"),
         (["eval", "pumps", "--strategy", "pac:n=2"], "cannot use the strategy"),
+        (["eval", "pumps", "--strategy", "bias-aware:count_wins=no"], "true or false"),
         (["serve", "--host", "0.0.0.0"], "needs an API key"),
     ],
 )

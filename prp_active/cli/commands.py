@@ -17,7 +17,8 @@ from prp_active.calibration import calibrate
 from prp_active.candidates import check_query
 from prp_active.cli import display
 from prp_active.errors import check_count
-from prp_active.judges.resolve import JUDGE_OPTIONS
+from prp_active.judges.base import Judge
+from prp_active.judges.resolve import JUDGE_OPTIONS, resolve_judge
 from prp_active.labels import draw_pairs, read_pairs
 from prp_active.reranker import Reranker
 from prp_active.strategies import Strategy, resolve_strategy
@@ -34,12 +35,25 @@ _RANKING_OPTIONS = (
 
 
 def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
-    """The judge's options and those named, where set: the library has the defaults."""
-    options = {name: getattr(arguments, name, None) for name in (*JUDGE_OPTIONS, *names)}
+    """The cache and the options named, where set: the library has the defaults."""
+    options = {name: getattr(arguments, name, None) for name in names}
     options["cache"] = arguments.cache or (
         default_cache_path() if arguments.default_cache else None
     )
     return {name: value for name, value in options.items() if value is not None}
+
+
+def _judge(arguments: Namespace) -> Judge:
+    options = {name: getattr(arguments, name) for name in JUDGE_OPTIONS}
+    return resolve_judge(arguments.judge, **options)
+
+
+def _setting(value: str) -> Any:
+    """As Python or JSON would write it, or else a string."""
+    words = {"true": True, "false": False, "none": None}
+    with suppress(ValueError):
+        return json.loads(value)
+    return words.get(value.strip().lower(), value)
 
 
 def _strategy(text: str) -> Strategy:
@@ -47,9 +61,10 @@ def _strategy(text: str) -> Strategy:
     strategy: Any = resolve_strategy(name)
     options: dict[str, Any] = {}
     for option, _, value in (each.partition("=") for each in settings.split(",") if each):
-        options[option] = value
-        with suppress(ValueError):
-            options[option] = json.loads(value)
+        options[option] = _setting(value)
+        is_switch = isinstance(getattr(strategy, option, None), bool)
+        if is_switch and options[option] not in (True, False):
+            raise ValueError(f"cannot use the strategy {text!r}: {option} is true or false")
     try:
         strategy = replace(strategy, **options)
     except TypeError as error:
@@ -60,7 +75,7 @@ def _strategy(text: str) -> Strategy:
 def _reranker(arguments: Namespace) -> Reranker:
     strategy = _strategy(arguments.strategy or "bias-aware")
     options = _given(arguments, "budget", "seed", *_RANKING_OPTIONS)
-    return Reranker(arguments.judge, strategy=strategy, **options)
+    return Reranker(_judge(arguments), strategy=strategy, **options)
 
 
 def _rerank(arguments: Namespace) -> None:
@@ -97,7 +112,7 @@ def _eval(arguments: Namespace) -> None:
     with display.progress("queries") as advance:
         report = evaluate(
             datasets,
-            arguments.judge,
+            _judge(arguments),
             strategies={text: _strategy(text) for text in arguments.strategy or ["bias-aware"]},
             budgets=arguments.budget or [None],
             seeds=arguments.seed or [0],
@@ -125,7 +140,7 @@ def _calibrate(arguments: Namespace) -> None:
         check_count("--pairs", arguments.pairs, 1)
         pairs = draw_pairs(load_dataset(arguments.labels, arguments.run), arguments.pairs)
     with display.progress("calls") as advance:
-        found = calibrate(arguments.judge, pairs, on_progress=advance, **_given(arguments))
+        found = calibrate(_judge(arguments), pairs, on_progress=advance, **_given(arguments))
     print(*found.findings, sep="\n")
     if found.profile:
         found.profile.save(arguments.output)

@@ -60,6 +60,8 @@ def show_result(result: Result, ids: Sequence[str | None]) -> None:
     )
     for kind, count in result.failures.items():
         print(f"{count} calls lost: {kind}")
+    if result.verdicts:
+        print(f"{result.verdicts} answers were bare verdicts, with no probability")
     if result.unreadable:
         print(
             f"{len(result.unreadable)} passages are unreadable to the judge, and kept their places"

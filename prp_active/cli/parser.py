@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser
+import json
+from argparse import ArgumentParser, ArgumentTypeError
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +36,22 @@ def _judge(parser: ArgumentParser, caches_by_default: bool) -> None:
     add("--criterion", help='completes "Which passage is ...?", as in "more recent"')
     add("--prompt", help="a whole prompt, holding {query}, {first} and {second}")
     add("--max-concurrency", type=int, metavar="N", help="most requests in flight")
+    add("--requests-per-minute", type=float, metavar="N", help="default: learned from the server")
+    add("--request-timeout", type=float, metavar="SECONDS", help="for one request (default: 30)")
+    add("--passage-tokens", type=int, metavar="N", help="longer passages are cut to this")
+    add("--extra-body", type=_json_object, metavar="JSON", help="added to each openai: request")
     where = "in the user's cache folder" if caches_by_default else "none"
     add("--cache", type=Path, metavar="FILE", help=f"answer cache (default: {where})")
     parser.set_defaults(default_cache=caches_by_default)
     if caches_by_default:
         add("--no-cache", dest="default_cache", action="store_false", help="keep no answers")
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    raise ArgumentTypeError('expected a JSON object, as in \'{"reasoning_effort": "low"}\'')
 
 
 def _ranking(parser: ArgumentParser, **several: Any) -> None:
@@ -51,7 +64,7 @@ def _ranking(parser: ArgumentParser, **several: Any) -> None:
     add("--on-error", choices=("raise", "keep"), help="keep: fall back on the first stage's order")
     add("--profile", type=Path, metavar="FILE", help="a judge profile from `calibrate`")
     add("--covariates", nargs="+", metavar="NAME", help="correct for length or formatting")
-    add("--min-relevance", type=float, metavar="P", help="with hybrid: drop less relevant hits")
+    add("--min-relevance", type=float, metavar="P", help="drop hits less likely to be relevant")
 
 
 def _top_n(parser: ArgumentParser) -> None:
