@@ -211,6 +211,8 @@ class Driver:
             ranking, order = Ranking([]), self._prior.order.tolist()
             if self._stop == "timeout" and not error:
                 problem = f"{dispatcher.judge.name} gave no answer before the timeout"
+                if not dispatcher.calls:
+                    problem = "the timeout came before any call could be sent"
         job, items, least_relevance = self._job, self._items, self._options.min_relevance or 0
         seen = self._transcript.seen
         unseen = (copies for item, copies in enumerate(items.copies) if item not in seen)

@@ -56,6 +56,11 @@ class Run:
         is_untried = not (self.limit.rate or self.limit.is_noise) and self.answered < _FIRST_BURST
         return _FIRST_BURST if is_untried else math.inf
 
+    @property
+    def first_backoff(self) -> float:
+        """Seconds to wait after a refusal that names none: two gaps, or the usual window."""
+        return min(max(2 / (self.limit.rate or 1), 0.25), 1.0)
+
     def next_gap(self) -> float:
         gap = 1 / self._rate_after(self.calls)
         self.calls += 1

@@ -20,6 +20,8 @@ _LONGEST_WAIT = 20.0
 _LONGEST_PAUSE = 50.0
 # Timers fire late. Gaps shorter than this are made up for, so that a high rate is kept.
 _TIMER_SLACK = 0.005
+# Allowed for a request to reach the server, whose clock for a quota starts there.
+_TRANSIT_SECONDS = 0.05
 
 
 class LockedOut(Exception):
@@ -73,8 +75,8 @@ class Throttle:
     def note_reply(self, flight: Flight, reply: Reply) -> None:
         flight.run.answered += 1
         self.latencies.note(flight.sent, time.monotonic(), is_answered=True)
-        if reply.quota and (not self._quota or self._quota[1].number < flight.number):
-            self._quota = reply.quota, flight
+        if not self._quota or self._quota[1].number < flight.number:
+            self._quota = (reply.quota, flight) if reply.quota else None
 
     def note_failure(self, flight: Flight, failure: CallFailed) -> None:
         now, run, wait = time.monotonic(), flight.run, failure.retry_after
@@ -83,8 +85,8 @@ class Throttle:
         elif failure.kind == RATE_LIMIT:
             run.refused += 1
             if run is self._run:
-                self._backoff = 1.0 if run.answered else max(1.0, 2 * self._backoff)
-                self._backoff = min(self._backoff, _LONGEST_PAUSE)
+                doubled = 0 if run.answered else min(2 * self._backoff, _LONGEST_PAUSE)
+                self._backoff = max(run.first_backoff, doubled)
                 self._refused_run, self._run = run, Run()
             wait = min(self._backoff if wait is None else wait, _LONGEST_PAUSE)
             if run is self._refused_run:
@@ -133,9 +135,12 @@ class Throttle:
         if self._quota is None:
             return 0.0
         quota, flight = self._quota
-        at = flight.sent + quota.seconds_until(self._sent - flight.number + 1)
+        if not (wait := quota.seconds_until(self._sent - flight.number + 1)):
+            return 0.0
+        at = flight.sent + _TRANSIT_SECONDS + wait
         # A call in flight will bring newer headers. With none, one goes to fetch them.
-        return at if self._flights else min(at, flight.sent + min(quota.reset, _LONGEST_WAIT))
+        latest = flight.sent + _TRANSIT_SECONDS + min(quota.reset, _LONGEST_WAIT)
+        return at if self._flights else min(at, latest)
 
     @property
     def _is_paced(self) -> bool:

@@ -7,6 +7,7 @@ import traceback
 import provider_mocks as mocks
 import pytest
 from langchain_core.language_models import SimpleChatModel
+from langchain_openai import ChatOpenAI
 from mock_server import completion, error, judge
 from support import best, passages
 
@@ -142,6 +143,27 @@ def test_a_limit_of_ours_that_overflows_the_context_is_dropped(server):
     too_long = error(400, "This model's maximum context length is 4096 tokens.")
     server.respond = lambda r: too_long if r.get("max_tokens", 0) > 4000 else thinker(r)
     assert Reranker("openai:m", 3, 60).rerank("q", TEXTS).order[:3] == best(TEXTS, 3)
+
+
+def test_a_verdict_that_begins_like_a_refusal(server):
+    def respond(request):
+        text = "I" if mocks.limit_of(request) == 1 else f"I choose {mocks.label(request)}."
+        return completion(request, text, [("I", -0.1)], "length" if text == "I" else "stop")
+
+    server.respond = respond
+    assert Reranker("openai:m", 3, 60, "allpairs").rerank("q", TEXTS[:6]).order == best(
+        TEXTS[:6], 6
+    )
+
+
+@pytest.mark.parametrize("status", [200, 404, 500])
+def test_a_setting_refused_under_any_status_is_paid_for_once(server, status):
+    refusal = error(status, "No upstream supports logprobs")
+    server.respond = lambda request: refusal if "logprobs" in request else judge(request)
+    for model in ("openai:m", ChatOpenAI(model="m", base_url=server.url, api_key="key")):
+        server.requests.clear()
+        result = Reranker(model, 3, 30).rerank("q", TEXTS)
+        assert (result.calls, result.failures, wasted(server)) == (len(server.requests), {}, 1)
 
 
 def test_a_model_that_takes_no_change_at_all():

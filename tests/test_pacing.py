@@ -93,6 +93,13 @@ def test_it_finds_the_rate(loop, kind, tells):
     assert sum(len(each.evidence) for each in later) / seconds >= 0.85 * 5
 
 
+def test_headers_that_stop_coming_stop_counting(loop):
+    judge = Simulated(RateLimited(5, "bucket", "quota", answer, loop.time))
+    timed(loop, query(judge))
+    judge.respond = answer
+    assert timed(loop, query(judge))[1] < 3
+
+
 def test_a_given_rate_is_kept_from_the_first_call(loop):
     server = RateLimited(5, "sliding", "nothing", answer, loop.time)
     _, seconds = timed(loop, query(Simulated(server, per_minute=290), [100]))

@@ -6,7 +6,6 @@ from abc import abstractmethod
 from typing import TypedDict, Unpack
 
 from prp_active.errors import JudgeError, check_count
-from prp_active.judges import parsing
 from prp_active.judges.base import Adapted, Concurrency, Reply, Request
 from prp_active.judges.completion import Completion
 from prp_active.judges.faults import Fault
@@ -76,10 +75,9 @@ class ChatJudge(PromptJudge):
         evidence = completion.evidence(request.is_pair, self._has_read_logprobs)
         tokens = completion.prompt_tokens, completion.completion_tokens
         reply = Reply(evidence, *tokens, completion.quota)
-        if evidence is None and completion.is_cut_short:
-            has_declined = parsing.declines(completion.alternatives)
-            if not has_declined and self._negotiation.cut_short(dialect, completion.has_thought):
-                raise Adapted(reply)
+        needs_room = evidence is None and completion.is_cut_short
+        if needs_room and self._negotiation.cut_short(dialect, completion.has_thought):
+            raise Adapted(reply)
         self._has_read_logprobs |= bool(evidence and completion.alternatives)
         self._negotiation.answered(dialect, bool(completion.alternatives), completion.has_thought)
         return reply
@@ -94,11 +92,13 @@ class ChatJudge(PromptJudge):
             except Exception as error:
                 fault = Fault.of(error, prompt)
                 outcome = fault.outcome(self.name)
-                if not isinstance(outcome, JudgeError) and self._negotiate(dialect, fault):
+                # A router says "not found" where none of its servers takes a setting.
+                is_final = isinstance(outcome, JudgeError) and fault.status != 404
+                if not is_final and self._negotiate(dialect, fault):
                     continue
                 # Tracebacks get logged, and these may quote the key or the passages.
-                is_private = isinstance(outcome, JudgeError) or fault.status == 403
-                raise outcome from None if is_private or fault.quotes_prompt else error
+                is_private = is_final or fault.status == 403 or fault.quotes_prompt
+                raise outcome from (None if is_private else error)
 
     def _negotiate(self, used: Dialect, fault: Fault) -> bool:
         """Raises `Adapted` after a request to send again, and is true if none was sent at all."""

@@ -37,6 +37,7 @@ class Fault:
     #: All that the server or the client said, as lower-case words, less what it quotes of ours.
     complaint: str
     quotes_prompt: bool
+    has_body: bool
     retry_after: float | None
     #: The class names of the error and its causes, outermost first.
     classes: list[list[str]]
@@ -54,6 +55,7 @@ class Fault:
             status_of(error),
             " ".join(complaint),
             len(complaint) < len(words),
+            bool(bodies),
             rate_headers.seconds(delay[1]) if delay else rate_headers.retry_after(headers),
             [[kind.__name__ for kind in type(each).__mro__] for each in chain],
         )
@@ -79,7 +81,10 @@ class Fault:
     def is_from_client(self) -> bool:
         """Whether it is how a client refuses its arguments, before it sends anything."""
         kinds = {*self.classes[0]}
-        return not self.status and bool(kinds & {"TypeError", "ValueError", "NotImplementedError"})
+        is_of_a_reply = self.status or self.has_body or "ValidationError" in kinds
+        return not is_of_a_reply and bool(
+            kinds & {"TypeError", "ValueError", "NotImplementedError"}
+        )
 
     def outcome(self, judge: str) -> JudgeError | CallFailed:
         """The server's own words are left out: they may quote the key or the passages."""
@@ -169,6 +174,8 @@ def _body(error: BaseException) -> Any:
     """`str(error)` is often only the status, where the body is not of the expected shape."""
     if body := getattr(error, "body", None) or getattr(error, "details", None):
         return body
+    if error.args and isinstance(error.args[0], Mapping):
+        return error.args[0]  # LangChain's, for an error that came with a 200.
     try:
         return getattr(error, "response").json()  # noqa: B009
     except Exception:

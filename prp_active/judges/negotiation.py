@@ -159,7 +159,7 @@ class Negotiation:
                 return self._for_reasoning(used).with_room(THINKING_TOKENS)
             is_small = used.max_tokens < LEAST_TOKENS
             return used._replace(max_tokens=LEAST_TOKENS if is_small else None)
-        return used._replace(stops_streaming=False) if "stream" in complaint else used
+        return used._replace(stops_streaming=False) if re.search(r"\bstream", complaint) else used
 
     def _may_ask_for_effort(self, dialect: Dialect) -> bool:
         return self._can_set_effort and not (self._has_tried_effort or dialect.reasoning_effort)
