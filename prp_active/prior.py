@@ -90,7 +90,7 @@ def _from_scores(scores: Floats) -> Prior:
     order = np.argsort(-scores, kind="stable")
     scores = standardised(scores)
     leaders = scores[order[:_LEADERS]]
-    lead = (scores - leaders.mean()) / max(leaders.std(), 1e-9)
+    lead = (scores - leaders.mean()) / max(leaders.std(ddof=1), 1e-9)
     # Half from the ranks, so that one wild score cannot flatten all the other gaps.
     return Prior(order, standardised(scores + _by_rank(_ranks(scores))), lead.clip(0))
 

@@ -86,16 +86,10 @@ def test_a_copy_never_displaces_a_distinct_passage_and_blanks_go_last():
     assert Reranker(soft, budget=0).rerank("q", texts).order == [0, 1, 2, 3, 4]
 
 
-@pytest.mark.parametrize(("size", "top_n", "calls", "rounds"), [(100, 10, 50, 3), (20, 5, 15, 2)])
-def test_default_budget(size, top_n, calls, rounds):
-    result = Reranker(soft, top_n).rerank("q", passages(size))
-    assert (result.calls, result.rounds, result.stop_reason) == (calls, rounds, "budget")
-
-
 def test_a_long_list_keeps_its_tail_in_order():
     result = Reranker(soft, budget=30).rerank("q", passages(3000))
-    assert sorted(result.order[:150]) == list(range(150))
-    assert result.order[150:] == list(range(150, 3000))
+    assert sorted(result.order[:200]) == list(range(200))
+    assert result.order[200:] == list(range(200, 3000))
 
 
 def test_numpy_inputs_and_progress():
@@ -151,7 +145,8 @@ def test_bad_call_options(call):
         ({"criterion": "newer"}, "takes no criterion"),
         ({"judge": "openai:m", "prompt": "{first}"}, "{second}"),
         ({"covariates": ["size"]}, "length, formatting"),
-        ({"min_relevance": 0.5, "judge": Rater()}, "hybrid"),
+        ({"min_relevance": 0.5, "judge": Rater(), "strategy": "pac"}, "the default strategy"),
+        ({"min_relevance": 0.5}, "a judge that can rate"),
     ],
 )
 def test_bad_options(options, message):

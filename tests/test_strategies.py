@@ -6,7 +6,7 @@ from mock_server import worth
 from support import Rater, Recorder, best, passages, sigmoid, soft, verdict
 
 from prp_active import Reranker
-from prp_active.posterior import Gaussian, Observations, condition, fit_logistic, fit_probit
+from prp_active.posterior import Gaussian, Observations, Tails, condition, fit_logistic, fit_probit
 from prp_active.strategies import BY_NAME, PAC, BiasAware
 
 SORTS = ["mohajer", "mohajer-bubble", "heapsort", "bubblesort", "quicksort", "allpairs"]
@@ -101,7 +101,7 @@ def test_position_bias_is_learned_on_any_scale(scale, bias):
 
 def test_no_pair_is_reversed_while_new_ones_are_worth_asking():
     judge = Recorder()
-    Reranker(judge).rerank("q", passages(100))
+    Reranker(judge, budget=50).rerank("q", passages(100))
     assert len({frozenset(pair) for pair in judge.asked}) == 50
 
 
@@ -147,18 +147,22 @@ def test_round_robin_with_win_counting_plays_every_pair():
     assert len({frozenset(pair) for pair in judge.asked}) == 21
 
 
-def test_hybrid_asks_both_kinds_and_the_default_only_pairs():
-    for strategy, kinds in (("hybrid", {1, 2}), ("bias-aware", {2})):
-        judge = Rater()
-        Reranker(judge, 5, 50, strategy).rerank("q", passages(40))
-        assert {len(asked) for asked in judge.asked} == kinds
+@pytest.mark.parametrize(
+    ("strategy", "ratings"),
+    [("hybrid", range(6, 50)), ("mohajer", [0]), (BiasAware.published(), [0])],
+)
+def test_hybrid_rates_freely_and_the_papers_strategies_never(strategy, ratings):
+    judge = Rater()
+    Reranker(judge, 5, 50, strategy).rerank("q", passages(40))
+    assert sum(len(asked) == 1 for asked in judge.asked) in ratings
 
 
+@pytest.mark.parametrize("strategy", ["bias-aware", "hybrid"])
 @pytest.mark.parametrize(
     ("worths", "kept"), [([-8, 6, -5, 9, -7], [3, 1]), ([-8, -6, -9], []), ([-8], []), ([8], [0])]
 )
-def test_min_relevance(worths, kept):
-    reranker = Reranker(Rater(), 4, strategy="hybrid", min_relevance=0.5)
+def test_min_relevance(worths, kept, strategy):
+    reranker = Reranker(Rater(), 4, strategy=strategy, min_relevance=0.5)
     result = reranker.rerank("q", [f"worth={value}" for value in worths] + [" "])
     assert [hit.index for hit in result.hits] == kept
     assert len(result.order) == len(worths) + 1
@@ -185,3 +189,15 @@ def test_a_bound_matches_numerical_integration():
     assert fit_probit(prior, seen, 0.7).mean[0] == pytest.approx(mean, abs=0.02)
     mode = grid[np.argmax(density * expit(grid - 1.5))]
     assert fit_logistic(prior, seen).mean[0] == pytest.approx(mode, abs=0.02)
+
+
+@pytest.mark.parametrize("value", [0.5, 2.0, 5.0])
+def test_a_heavy_tail_matches_numerical_integration(value):
+    from scipy.stats import norm
+
+    grid = np.linspace(-10, 12, 8001)
+    density = 0.95 * norm.pdf(grid, 0, 0.5) + 0.05 * norm.pdf(grid, 2, np.hypot(0.5, 2))
+    mean = np.average(grid, weights=density * norm.pdf(value, grid, 0.7))
+    seen = Observations(np.ones((1, 1)), np.array([value]), np.zeros(1))
+    found = fit_probit(Gaussian(np.zeros(1), np.eye(1) / 4), seen, 0.7, Tails(1, 0.05, 2.0, 4.0))
+    assert found.mean[0] == pytest.approx(mean, abs=0.03)

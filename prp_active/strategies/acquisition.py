@@ -6,7 +6,7 @@ goes where doubt remains.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -14,11 +14,14 @@ from numpy.typing import NDArray
 from scipy import special
 
 from prp_active.evidence import Question
+from prp_active.posterior import condition
 from prp_active.prior import Floats, Indexes
 from prp_active.strategies.belief import Belief
 
 Counts = NDArray[np.int8]
 _DRAWS = 400
+# The least and the most candidates among which a round is chosen.
+_CONSIDERED = (80, 160)
 _TINY = 1e-13
 # A repeat in reverse, chosen only when no new pair is worth a tenth as much.
 _REVERSE_DISCOUNT = 0.1
@@ -57,20 +60,26 @@ def rank_weights(belief: Belief, top_n: int) -> Floats:
 
 
 def for_dcg(
-    belief: Belief, top_n: int, asked: Counts, count: int, single_cost: float | None
+    belief: Belief,
+    top_n: int,
+    asked: Counts,
+    count: int,
+    single_cost: float | None,
+    planned: Sequence[Question] = (),
 ) -> Iterator[Question]:
     """The questions that most reduce the scores' variance, weighted by their effect on DCG@k.
 
     `asked[a, b]` counts a pair's calls, and its diagonal those about a single candidate, which
-    cost `single_cost` of a pair's tokens.
+    cost `single_cost` of a pair's tokens. They add to what the round's `planned` ones will teach.
     """
     weights, size = rank_weights(belief, top_n), belief.size
-    stakes = weights * belief.posterior.covariance.diagonal()[:size] * (asked.sum(1) < 2 * size - 2)
-    active = np.sort(np.argsort(-stakes, kind="stable")[: max(80, 3 * count)])
+    expected = _expected_covariance(belief, planned)
+    stakes = weights * expected.diagonal()[:size] * (asked.sum(1) < 2 * size - 2)
+    active = np.sort(np.argsort(-stakes, kind="stable")[: np.clip(3 * count, *_CONSIDERED)])
     # "Is it relevant?" compares a candidate with the judge's threshold, here one more candidate.
     # A few answers locate that, so it is planned for as if it were the leaders' mean.
     rows = np.vstack([belief.looks[active], weights @ belief.looks])
-    reach = rows @ belief.posterior.covariance
+    reach = rows @ expected
     covariance = reach @ rows.T
     on_scores = reach[:, :size] - (reach[:, :size] @ weights)[:, None]
     impact = (on_scores * weights) @ on_scores.T
@@ -100,6 +109,15 @@ def for_dcg(
         felt = step * (felt - 0.5 * step * (felt[a] - felt[b]) * moved)
         _subtract(impact, [moved, felt], [felt, moved])
         _subtract(covariance, [moved], [step * moved])
+
+
+def _expected_covariance(belief: Belief, questions: Sequence[Question]) -> Floats:
+    if not questions:
+        return belief.posterior.covariance
+    rows = np.array([*map(belief.row, questions)])
+    # A verdict is worth about a logit with this much more noise.
+    precisions = np.full(len(rows), 1 / (belief.noise**2 + belief.verdict_share))
+    return condition(belief.posterior, rows, np.zeros(len(rows)), precisions).covariance
 
 
 def _subtract(symmetric: Floats, left: list[Floats], right: list[Floats]) -> None:

@@ -70,6 +70,11 @@ class Search(ABC):
         With `Strategy.takes_late_answers`, those that were missed earlier may follow.
         """
 
+    @property
+    def is_spent(self) -> bool:
+        """Whether it has made all the calls that it allows itself, within a default budget."""
+        return False
+
     @abstractmethod
     def ranking(self) -> Ranking:
         """The best order so far."""

@@ -4,7 +4,7 @@
                                         + coefficients . (covariates[a] - covariates[b]) + noise
     logit(a is relevant) / scale      = worth[a] + offset + coefficients . covariates[a] + noise
 
-The constants were tuned on TREC DL 2019 and 2020 and on Cranfield.
+The constants were tuned on the tuning sets that docs/results.md names.
 """
 
 from __future__ import annotations
@@ -16,8 +16,17 @@ import numpy as np
 from scipy import special
 
 from prp_active.errors import check_choice, check_not_negative, check_positive
-from prp_active.evidence import Answer, Question
-from prp_active.posterior import Gaussian, Observations, fit_logistic, fit_probit, log_evidence
+from prp_active.evidence import TIE, Answer, Question
+from prp_active.posterior import (
+    NO_TAILS,
+    Gaussian,
+    Observations,
+    Tails,
+    fit_logistic,
+    fit_probit,
+    log_evidence,
+    shifted,
+)
 from prp_active.prior import Floats, Indexes, standardised
 from prp_active.strategies import kernel
 from prp_active.strategies.base import Task
@@ -26,8 +35,17 @@ from prp_active.strategies.base import Task
 _SLOPES, _SLOPE_SDS = np.array([0.3, 0.38]), np.array([0.3, 0.25])
 _OFFSET, _OFFSET_SD = -0.5, 2.0
 NOISE = 0.7
+# An answer can stand far above passages that look like it: its chance, mean and variance.
+_STANDING_OUT = 0.03, 2.0, 3.0
 FIRST_STAGE_SHARE = 0.25
+# At that share: the worth that a unit of strength, and of support, keeps in the final score.
+_LASTING_WORTHS = np.array([0.1, 0.25])
+# And the logits for each standard deviation by which a first-stage score leads, past the usual.
+_LEAD_LOGITS, _USUAL_LEAD = 1.7, 0.75
+_VERDICT_SCALE = 2.0
+_NEIGHBOURS_SHARE = 0.8
 _LOGIT_CEILING = 40.0
+_TIE_NOISE = 1.0
 _MOST_ANSWERS_FOR_SCALE = 150
 _SCALES = np.geomspace(0.5, 16, 21)
 _NOISES = np.array([0.02, 0.08, 0.25, 0.5, NOISE, 1.0])
@@ -40,8 +58,9 @@ class Model:
     """The model's options. docs/options.md describes each."""
 
     spread: float = 1.1
-    similarity: float = 0.9
+    similarity: float = 0.95
     feedback: bool = True
+    heavy_tails: bool = True
     first_stage_share: float | None = None
     likelihood: str = "gaussian"
     tau: float = 1.0
@@ -64,16 +83,21 @@ class Belief:
         strength = standardised(task.strength[:size])
         cosines = task.similarity(size) if model.similarity or model.feedback else np.eye(size)
         support = kernel.support(cosines, strength) * model.feedback
+        self._neighbours = kernel.neighbour_weights(cosines) * model.similarity
         self._first_stage = np.column_stack([strength, support])
 
         columns = [values[:size] for values in task.covariates.values()]
         covariates = np.array(columns).reshape(-1, size).T
         #: Row i gives how good candidate i looks to the judge.
         self.looks = np.hstack([np.eye(size, size + 2), covariates - covariates.mean(0)])
-        self._prior = self.posterior = self._build_prior(cosines, covariates.std(0))
+        self._prior = self._build_prior(cosines, covariates.std(0))
+        self._tails = Tails(size, *_STANDING_OUT) if model.heavy_tails else NO_TAILS
+        moments = np.outer(self._tails.moments(), np.ones(self._tails.size))
+        self._gaussian_prior = self.posterior = shifted(self._prior, *moments)
         self.answers: list[Answer] = []
         self._seen = Observations(np.empty((0, self.looks.shape[1])), np.empty(0), np.empty(0))
         self.scale = task.profile.scale or 1.0
+        self._has_scale = False
         self.noise = task.profile.noise or NOISE
 
     def _build_prior(self, cosines: Floats, covariate_spreads: Floats) -> Gaussian:
@@ -112,23 +136,30 @@ class Belief:
         self.answers += usable
         logits, bounds = np.array([answer.evidence for answer in usable], dtype=float).T
         rows = np.array([self.row(answer.shown) for answer in usable])
+        # "Neither" is said in either order, so it holds no position bias.
+        rows[[answer.evidence == TIE for answer in usable], self._position] = 0
         added = rows, logits.clip(-_LOGIT_CEILING, _LOGIT_CEILING), bounds
         self._seen = seen = Observations(*map(np.concatenate, zip(self._seen, added, strict=True)))
         if self._model.likelihood == "logistic":
-            self.posterior = fit_logistic(self._prior, seen)
+            self.posterior = fit_logistic(self._gaussian_prior, seen)
         else:
             self._learn_scale_and_noise()
             scaled = seen._replace(values=seen.values / self.scale)
-            self.posterior = fit_probit(self._prior, scaled, self.noise)
+            is_tie = (seen.values == 0) & (seen.bounds == 0)
+            noises = np.where(is_tie, _TIE_NOISE, self.noise)
+            self.posterior = fit_probit(self._prior, scaled, noises, self._tails)
 
     def _learn_scale_and_noise(self) -> None:
         """Chat models' logits are several times wider than Flan-T5's, so both are estimated."""
-        rows, logits, bounds = self._seen
-        telling = np.flatnonzero((bounds == 0) | (logits != 0))[:_MOST_ANSWERS_FOR_SCALE]
+        rows, logits, _ = self._seen
+        telling = np.flatnonzero(logits)[:_MOST_ANSWERS_FOR_SCALE]
         if not len(telling):
             return
         profile = self._task.profile
-        log_chance = log_evidence(self._prior, rows[telling], logits[telling], _SCALES, _NOISES)
+        self._has_scale = True
+        log_chance = log_evidence(
+            self._gaussian_prior, rows[telling], logits[telling], _SCALES, _NOISES
+        )
         log_chance += _around(profile.scale, _SCALES, _LOG_SCALE_PRIOR)[:, None]
         log_chance += _around(profile.noise, _NOISES, _LOG_NOISE_PRIOR)
         chance = np.exp(log_chance - log_chance.max())
@@ -146,16 +177,23 @@ class Belief:
         return float(self.posterior.mean[self._position])
 
     def scores(self) -> Floats:
-        """Each candidate's expected worth, plus the first stage's lasting share.
+        """Each candidate's expected worth, plus what its neighbours and the first stage say.
 
-        A judge's mistakes about a passage repeat in every comparison, so the first stage stays
-        evidence however many calls are made. A judge that is never noisy gets all the say.
+        A judge's mistakes about a passage repeat in every comparison, so both stay evidence
+        however many calls are made. The first stage's lead is weighed in logits, so it holds
+        against an unsure judge and yields to a sure one. A judge that is never noisy gets all
+        the say.
         """
+        doubt = min(1, self.noise / 0.5) ** 2
         share = self._model.first_stage_share
         share = self._task.profile.first_stage_share if share is None else share
-        if share is None:
-            share = FIRST_STAGE_SHARE * min(1, self.noise / 0.5) ** 2
-        return np.asarray(self.posterior.mean[: self.size] + share * self._first_stage.sum(1))
+        lead = (self._task.lead[: self.size] - _USUAL_LEAD).clip(0)
+        lead *= _LEAD_LOGITS / (self.scale if self._has_scale else _VERDICT_SCALE)
+        first_stage = self._first_stage @ _LASTING_WORTHS + lead
+        first_stage *= doubt if share is None else share / FIRST_STAGE_SHARE
+        worths = self.posterior.mean[: self.size]
+        neighbours = doubt * _NEIGHBOURS_SHARE * self._neighbours @ (worths - worths.mean())
+        return np.asarray(worths + neighbours + first_stage)
 
     def upset_chances(self, above: Indexes, below: Indexes) -> Floats:
         """The chance that each of `below` really scores higher than its partner in `above`."""
@@ -166,15 +204,15 @@ class Belief:
         margins = (scores[below] - scores[above]) / np.sqrt(variances.clip(1e-12))
         return np.asarray(special.ndtr(margins))
 
-    def relevance_logits(self) -> Floats:
-        mean = self.posterior.mean
-        return np.asarray(self.scale * (self.looks @ mean + mean[self._offset]))
+    def worths(self) -> Floats:
+        """How good each candidate looks to the judge."""
+        return np.asarray(self.looks @ self.posterior.mean)
 
-    def margin(self, answer: Answer) -> float:
-        """An exact answer's logit for the first passage, less every bias."""
-        assert answer.evidence
-        biases = self.row(answer.shown)[self.size :] @ self.posterior.mean[self.size :]
-        return float(answer.evidence.logit - self.scale * biases)
+    def margins(self) -> Floats:
+        """Each answer's logit for the first passage, less every bias. A verdict's is infinite."""
+        rows, logits, bounds = self._seen
+        biases = rows[:, self.size :] @ self.posterior.mean[self.size :]
+        return np.where(bounds == 0, logits - self.scale * biases, np.copysign(np.inf, bounds))
 
 
 def _around(known: float | None, grid: Floats, otherwise: Floats) -> Floats:

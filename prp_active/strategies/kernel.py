@@ -10,6 +10,7 @@ from prp_active.prior import Floats
 _LARGEST_VOUCHING_COSINE = 0.4
 _LEADER_EMPHASIS = 0.7
 _LEAST_SUPPORT_SPREAD = 0.002
+_LEAST_NEIGHBOURHOOD = 0.05
 _HALF_TRUSTED_SIZE = 30
 
 
@@ -19,6 +20,13 @@ def correlations(cosines: Floats) -> Floats:
     products = centred @ centred
     lengths = np.sqrt(products.diagonal().clip(1e-9))
     return np.asarray(products / lengths / lengths[:, None])
+
+
+def neighbour_weights(cosines: Floats) -> Floats:
+    """Each row averages over the passages that resemble one, and sums to less if few do."""
+    weights = cosines.clip(0, _LARGEST_VOUCHING_COSINE) ** 2
+    np.fill_diagonal(weights, 0)
+    return np.asarray(weights / (weights.sum(1, keepdims=True) + _LEAST_NEIGHBOURHOOD))
 
 
 def support(cosines: Floats, strength: Floats) -> Floats:

@@ -9,22 +9,24 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from prp_active.evidence import Answer, Evidence
+from prp_active.evidence import TIE, Answer
 from prp_active.strategies.belief import Belief
 
 Win = tuple[int, int]
 _CONFIDENT_LOGIT = 1.3  # About 80%.
-_LEAST_LOOPS = 12
-_LEAST_IDENTICAL = 10
+_VERDICT_LOGIT = 2 * _CONFIDENT_LOGIT
+LEAST_LOOPS = 12
 
 
 def says_nothing(answers: Sequence[Answer]) -> bool:
-    """Whether the judge gives one answer whatever it is shown, too often for that to be chance."""
-    given = {answer.evidence for answer in answers}
-    if len(given) != 1 or any(len(answer.shown) == 1 for answer in answers):
-        return False
-    has_reversal = len({frozenset(answer.shown) for answer in answers}) < len(answers)
-    return has_reversal or len(answers) >= _LEAST_IDENTICAL or given == {Evidence(0.0)}
+    """Whether the judge gives one answer whatever it is shown, even a pair in reverse."""
+    pairs = [answer for answer in answers if len(answer.shown) == 2]
+    given = {answer.evidence for answer in pairs}
+    ratings = {evidence for shown, evidence in answers if len(shown) == 1}
+    if given == {TIE}:
+        return len(ratings) < 2
+    has_reversal = len({frozenset(answer.shown) for answer in pairs}) < len(pairs)
+    return len(given) == 1 and has_reversal
 
 
 def firm_wins(belief: Belief) -> set[Win]:
@@ -33,32 +35,25 @@ def firm_wins(belief: Belief) -> set[Win]:
     A confident win is firm once it has held in both directions. All are firm where the judge has
     had many chances to contradict itself and has taken none.
     """
-    by_pair: defaultdict[Win, list[Answer]] = defaultdict(list)
-    for answer in belief.answers:
-        if len(answer.shown) == 2:
-            by_pair[min(answer.shown), max(answer.shown)].append(answer)
+    by_pair: defaultdict[Win, list[float]] = defaultdict(list)
+    capped = np.nan_to_num(belief.margins(), posinf=_VERDICT_LOGIT, neginf=-_VERDICT_LOGIT)
+    for (shown, _), margin in zip(belief.answers, capped.tolist(), strict=True):
+        if len(shown) == 2:
+            by_pair[min(shown), max(shown)].append(margin if shown[0] < shown[1] else -margin)
     confident, confirmed, is_torn = set(), set(), False
-    for pair, answers in by_pair.items():
-        margins = [_margin(belief, each) * (1 if each.shown == pair else -1) for each in answers]
+    for pair, margins in by_pair.items():
         margin = sum(margins) / len(margins)
         is_torn |= min(margins) <= -_CONFIDENT_LOGIT and max(margins) >= _CONFIDENT_LOGIT
         if abs(margin) >= _CONFIDENT_LOGIT:
             win = pair if margin > 0 else (pair[1], pair[0])
             confident.add(win)
-            if len(answers) == 2:
+            if len(margins) == 2:
                 confirmed.add(win)
     players = sorted({item for win in confident for item in win})
     if is_torn or len(respecting(players, confident)) < len(players):
         return set()
     loops = len(confident) + len(confirmed) - len(players) + 1
-    return confident if loops >= min(_LEAST_LOOPS, belief.size - 1) else confirmed
-
-
-def _margin(belief: Belief, answer: Answer) -> float:
-    assert answer.evidence
-    if answer.evidence.bound:
-        return answer.evidence.lean * 2 * _CONFIDENT_LOGIT
-    return belief.margin(answer)
+    return confident if loops >= min(LEAST_LOOPS, belief.size - 1) else confirmed
 
 
 def respecting(order: Sequence[int], wins: set[Win]) -> list[int]:
