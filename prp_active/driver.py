@@ -114,7 +114,7 @@ class Driver:
         while (stop := self._reason_to_stop(repeats)) is None:
             questions = search.ask(dispatcher.budget - dispatcher.calls - repeats)
             if not questions:
-                stop = "settled"
+                stop = "budget" if search.is_spent else "settled"
                 break
             shown = [self._directed(question) for question in questions]
             requests = [judge.request(query, *map(show, question)) for question in shown]
