@@ -38,6 +38,8 @@ class _Uploads:
             async with asyncio.timeout(_BODY_SECONDS):
                 while has_more:
                     message = await request.receive()
+                    if message["type"] == "http.disconnect":
+                        raise HTTPException(_CLIENT_GONE, "the client left")
                     body += (part := message.get("body", b""))
                     self._room -= len(part)
                     has_more = message.get("more_body", False)

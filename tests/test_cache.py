@@ -36,8 +36,9 @@ def test_warm_and_cold_runs_agree_despite_retries(server):
 def test_other_settings_miss(server):
     rerank()
     other_url = OpenAIJudge("m", base_url=server.url + "/other")
-    for result in (rerank("openai:other"), rerank(criterion="newer"), rerank(other_url)):
-        assert result.cached == 0
+    assert [rerank(other).cached for other in ("openai:other", other_url)] == [0, 0]
+    criteria = None, "newer", None
+    assert [rerank(strategy="heapsort", criterion=each).cached for each in criteria][1:] == [0, 30]
 
 
 @pytest.mark.parametrize("is_stored", [False, True])

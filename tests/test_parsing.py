@@ -80,6 +80,12 @@ def test_yes_and_no():
     assert found == [Evidence.verdict(True), Evidence.verdict(False), None, None]
 
 
+def test_an_announced_yes_or_no():
+    texts = "It names the part. The answer is yes.", "Hmm.\nAnswer: No"
+    found = [read_text(text, False) for text in (*texts, "The answer is not here.")]
+    assert found == [Evidence.verdict(True), Evidence.verdict(False), None]
+
+
 def logs(**chances):
     return [(token.replace("_", " "), math.log(chance)) for token, chance in chances.items()]
 

@@ -58,7 +58,9 @@ _UNDECIDED = re.compile(
     r"|(?:do not|don't) think|not sure)\b",
     re.IGNORECASE,
 )
-_YES_OR_NO = re.compile(r"\A\W*(?:answer\W+)?(yes|no)\s*(?:[.,;:!\n\u2014-]|\Z)", re.IGNORECASE)
+_YES_OR_NO = re.compile(
+    r"(?:\A|\banswer(?: is)?)\W*(yes|no)\s*(?:[.,;:!\n\u2014-]|\Z)", re.IGNORECASE
+)
 _READ_CHARACTERS = 20_000
 
 
@@ -126,8 +128,8 @@ def read_text(text: str, is_pair: bool) -> Evidence | None:
     """The choice that a person would take from this reply, or None if there is no clear one."""
     plain = _spoken(text)
     if not is_pair:
-        said = _YES_OR_NO.match(plain)
-        return Evidence.verdict(said[1].lower() == "yes") if said else None
+        said = _YES_OR_NO.findall(plain)
+        return Evidence.verdict(said[-1].lower() == "yes") if said else None
     # The last announced answer stands; weaker signs count only where they all agree.
     labels = _labels(_ANNOUNCED, plain)[-1:]
     if not labels and not _UNDECIDED.search(plain):
