@@ -52,7 +52,7 @@ def measure(server, name, run, repeats=3):
 def rows(server):
     topic = dataset("dl23", limit=1).topics[0]
     query, texts = topic.query, topic.texts
-    for name, run in interfaces("openai:m", query, texts, budget=50):
+    for name, run in interfaces("openai:m", query, texts):
         yield measure(server, name, run)
     mohajer = Reranker("openai:m", strategy="mohajer")
     yield measure(server, "our mohajer", lambda: mohajer.rerank(query, texts), 0)
