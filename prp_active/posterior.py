@@ -17,7 +17,9 @@ from prp_active.prior import Floats
 
 _MOST_ITERATIONS = 30
 _TOLERANCE = 0.02
-_DAMPING = 0.7
+_DAMPING = 0.8
+# Propagation has nearly converged by then, and on a long list a few sites never quite do.
+_MOST_SWEEPS, _SWEEP_TOLERANCE = 8, 0.05
 _LEAST_PRECISION = 1e-6
 
 
@@ -69,14 +71,6 @@ def _updated(prior: Gaussian, rows: Floats, residuals: Floats) -> Gaussian:
     return Gaussian(prior.mean + residuals @ gain, prior.covariance - gain.T @ gain)
 
 
-def shifted(prior: Gaussian, means: Floats, variances: Floats) -> Gaussian:
-    """With an independent Gaussian added to each of the first parameters."""
-    mean, covariance, at = prior.mean.copy(), prior.covariance.copy(), np.arange(len(means))
-    mean[at] += means
-    covariance[at, at] += variances
-    return Gaussian(mean, covariance)
-
-
 def _inverse(lower: Floats) -> Floats:
     return np.asarray(linalg.lapack.dtrtri(lower, lower=True)[0])
 
@@ -89,36 +83,54 @@ def _compressed(rows: Floats, residuals: Floats) -> tuple[Floats, Floats]:
     return lower.T, _inverse(lower) @ (residuals @ rows)
 
 
-def fit_probit(
-    prior: Gaussian, seen: Observations, noise: float | Floats, tails: Tails = NO_TAILS
-) -> Gaussian:
-    is_bound, noises = seen.bounds != 0, np.broadcast_to(noise, seen.values.shape)
-    values, precisions = seen.values.copy(), np.where(is_bound, _LEAST_PRECISION, noises**-2.0)
-    bounds = Observations(*(column[is_bound] for column in seen))
-    stand_ins = np.outer(tails.moments(), np.ones(tails.size))
-    last_mean = np.full(len(prior.mean), np.inf)
-    for _ in range(_MOST_ITERATIONS):
-        current = shifted(prior, *stand_ins)
-        rows, residuals = _whitened(current, seen.rows, values, precisions)
-        posterior = _updated(current, rows, residuals)
-        if np.abs(posterior.mean - last_mean).max() < _TOLERANCE:
-            break
-        last_mean = posterior.mean
-        if tails.size:
-            better = _tail_sites(tails, stand_ins, rows[:, : tails.size], residuals)
-            stand_ins += _DAMPING * (better - stand_ins)
-        if len(bounds.rows):
-            values[is_bound], precisions[is_bound] = _bound_sites(
-                posterior, bounds, values[is_bound], precisions[is_bound], noises[is_bound]
-            )
-    return posterior
+class ExpectationPropagation:
+    """Keeps its sites, so that a fit with more observations starts where the last one ended."""
+
+    def __init__(self, prior: Gaussian, tails: Tails = NO_TAILS) -> None:
+        self._prior, self._tails = prior, tails
+        #: The means and variances that stand in for the tails.
+        self._tail_sites: Floats = np.outer(tails.moments(), np.ones(tails.size))
+        #: The values and precisions that stand in for the bounds.
+        self._bound_sites: Floats = np.empty((2, 0))
+
+    def gaussian_prior(self) -> Gaussian:
+        """The prior, with the tails as their sites now have them."""
+        mean, covariance = self._prior.mean.copy(), self._prior.covariance.copy()
+        at = np.arange(self._tails.size)
+        mean[at] += self._tail_sites[0]
+        covariance[at, at] += self._tail_sites[1]
+        return Gaussian(mean, covariance)
+
+    def fit(self, seen: Observations, noise: float | Floats) -> Gaussian:
+        """`seen` starts with the observations of the last fit."""
+        is_bound, noises = seen.bounds != 0, np.broadcast_to(noise, seen.values.shape)
+        bounds = Observations(*(column[is_bound] for column in seen))
+        new = np.full((2, len(bounds.rows) - self._bound_sites.shape[1]), _LEAST_PRECISION)
+        self._bound_sites = np.hstack([self._bound_sites, new])
+        sites = np.array([seen.values, noises**-2.0])
+        last_mean = np.full(len(self._prior.mean), np.inf)
+        for _ in range(_MOST_SWEEPS):
+            prior, sites[:, is_bound] = self.gaussian_prior(), self._bound_sites
+            rows, residuals = _whitened(prior, seen.rows, sites[0], sites[1])
+            posterior = _updated(prior, rows, residuals)
+            if np.abs(posterior.mean - last_mean).max() < _SWEEP_TOLERANCE:
+                break
+            last_mean = posterior.mean
+            own_rows = rows[:, : self._tails.size]
+            better = _tail_sites(self._tails, self._tail_sites, own_rows, residuals)
+            self._tail_sites += _DAMPING * (better - self._tail_sites)
+            self._bound_sites = _bound_sites(posterior, bounds, self._bound_sites, noises[is_bound])
+        return posterior
 
 
-def _bound_sites(
-    posterior: Gaussian, seen: Observations, values: Floats, precisions: Floats, noises: Floats
-) -> tuple[Floats, Floats]:
+def fit_probit(prior: Gaussian, seen: Observations, noise: float) -> Gaussian:
+    return ExpectationPropagation(prior).fit(seen, noise)
+
+
+def _bound_sites(posterior: Gaussian, seen: Observations, sites: Floats, noises: Floats) -> Floats:
     """One damped step for the values and precisions that stand in for bounds."""
     (mean, variance), sides = _marginals(posterior, seen.rows), seen.bounds
+    values, precisions = sites
     shift = precisions * values
     cavity_variance = 1 / (1 / variance - precisions).clip(_LEAST_PRECISION)
     cavity_mean = cavity_variance * (mean / variance - shift)
@@ -129,12 +141,12 @@ def _bound_sites(
     shrink = 1 - cavity_variance * curvature
     precisions = precisions + _DAMPING * (curvature / shrink - precisions)
     shift += _DAMPING * ((sides * ratio / spread + cavity_mean * curvature) / shrink - shift)
-    return shift / precisions.clip(1e-300), precisions
+    return np.array([shift / precisions.clip(1e-300), precisions])
 
 
-def _tail_sites(tails: Tails, stand_ins: Floats, rows: Floats, residuals: Floats) -> Floats:
+def _tail_sites(tails: Tails, sites: Floats, rows: Floats, residuals: Floats) -> Floats:
     """The means and variances of Gaussians that give each tail its true posterior moments."""
-    means, variances = stand_ins
+    means, variances = sites
     # All else being as it is, the answers measure a tail as `measured`, with variance `error`.
     information = np.einsum("ij,ij->j", rows, rows).clip(_LEAST_PRECISION)
     measured = means + residuals @ rows / information

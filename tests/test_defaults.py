@@ -1,54 +1,16 @@
 """The default strategy on the lists that RAG users bring: one answer, any judge."""
 
-import random
-
 import numpy as np
 import pytest
+import rag_lists
 from hypothesis import given
 from hypothesis import strategies as st
 from mock_server import completion, worth
+from strong_judge import ALWAYS_RIGHT, TOPICS, haystack, hidden
 from support import Rater, Recorder, best, passages, sigmoid, soft, verdict
 
 from prp_active import Reranker
 from prp_active.judges import OpenAIJudge
-
-TOPICS = ["valves", "seals", "motors", "paint", "shipping", "prices", "filters"]
-
-
-def haystack(size, place, near_copies=0):
-    texts = [f"item{at} is a note on {TOPICS[at % 7]} and {TOPICS[at % 5]}" for at in range(size)]
-    draft = "the pump warranty covers parts and labour at any dealer in the country, draft"
-    for step in range(1, min(near_copies, size - 1) + 1):
-        texts[(place + step) % size] = f"{draft} {step}"
-    texts[place] = f"{draft} ANSWER"
-    return texts
-
-
-def always_right(sureness, otherwise):
-    """`otherwise(first, second)` answers where neither passage is the answer."""
-
-    def judge(query, first, second):
-        if "ANSWER" in first + second:
-            return sureness if "ANSWER" in first else 1 - sureness
-        return otherwise(first, second)
-
-    return judge
-
-
-def hidden(text):
-    return random.Random(text).gauss()
-
-
-ALWAYS_RIGHT = {
-    "ties": always_right(0.99, lambda *_: 0.5),
-    "modest": always_right(0.9, lambda *pair: random.Random(str(pair)).uniform(0.3, 0.7)),
-    "graded": always_right(0.999, lambda a, b: sigmoid(hidden(a) - hidden(b))),
-    "saturated": always_right(0.95, lambda a, b: 0.95 if hidden(a) > hidden(b) else 0.05),
-    "verdicts, in an order": always_right(1.0, lambda a, b: hidden(a) > hidden(b)),
-    "verdicts, at random": always_right(1.0, lambda *pair: hidden(str(pair)) > 0),
-    "verdicts, else A": always_right(1.0, lambda *_: 1.0),
-    "verdicts, else neither": always_right(1.0, lambda *_: 0.5),
-}
 
 
 def rating(judge):
@@ -79,7 +41,7 @@ def test_the_only_answer_comes_first(name, data, top_n, near_copies, can_rate):
 )
 def test_the_default_budget_follows_the_list_and_the_answers(judge, size, top_n, calls, rounds):
     result = Reranker(judge, top_n).rerank("q", passages(size))
-    assert (result.calls, result.rounds) == (calls, rounds)
+    assert (result.calls, result.rounds, result.stop_reason) == (calls, rounds, "budget")
 
 
 @pytest.mark.parametrize(
@@ -123,6 +85,11 @@ def test_a_flat_first_stage_yields_to_a_strong_judge():
     texts = passages(20)
     found = Reranker(soft, 5, 60).rerank("q", texts, np.linspace(9, 8, 20))
     assert found.order[:5] == best(texts, 5)
+
+
+@pytest.mark.parametrize("case", rag_lists.TUNING, ids=lambda case: case[0])
+def test_the_recorded_weak_judge_does_no_harm(case, benchmarks):
+    assert rag_lists.replayed(case, "probabilities")["gain"] > -0.02
 
 
 class VerdictRater:

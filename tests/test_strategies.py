@@ -6,7 +6,15 @@ from mock_server import worth
 from support import Rater, Recorder, best, passages, sigmoid, soft, verdict
 
 from prp_active import Reranker
-from prp_active.posterior import Gaussian, Observations, Tails, condition, fit_logistic, fit_probit
+from prp_active.posterior import (
+    ExpectationPropagation,
+    Gaussian,
+    Observations,
+    Tails,
+    condition,
+    fit_logistic,
+    fit_probit,
+)
 from prp_active.strategies import BY_NAME, PAC, BiasAware
 
 SORTS = ["mohajer", "mohajer-bubble", "heapsort", "bubblesort", "quicksort", "allpairs"]
@@ -199,5 +207,6 @@ def test_a_heavy_tail_matches_numerical_integration(value):
     density = 0.95 * norm.pdf(grid, 0, 0.5) + 0.05 * norm.pdf(grid, 2, np.hypot(0.5, 2))
     mean = np.average(grid, weights=density * norm.pdf(value, grid, 0.7))
     seen = Observations(np.ones((1, 1)), np.array([value]), np.zeros(1))
-    found = fit_probit(Gaussian(np.zeros(1), np.eye(1) / 4), seen, 0.7, Tails(1, 0.05, 2.0, 4.0))
+    prior = Gaussian(np.zeros(1), np.eye(1) / 4)
+    found = ExpectationPropagation(prior, Tails(1, 0.05, 2.0, 4.0)).fit(seen, 0.7)
     assert found.mean[0] == pytest.approx(mean, abs=0.03)

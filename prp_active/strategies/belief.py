@@ -19,13 +19,12 @@ from prp_active.errors import check_choice, check_not_negative, check_positive
 from prp_active.evidence import TIE, Answer, Question
 from prp_active.posterior import (
     NO_TAILS,
+    ExpectationPropagation,
     Gaussian,
     Observations,
     Tails,
     fit_logistic,
-    fit_probit,
     log_evidence,
-    shifted,
 )
 from prp_active.prior import Floats, Indexes, standardised
 from prp_active.strategies import kernel
@@ -90,10 +89,10 @@ class Belief:
         covariates = np.array(columns).reshape(-1, size).T
         #: Row i gives how good candidate i looks to the judge.
         self.looks = np.hstack([np.eye(size, size + 2), covariates - covariates.mean(0)])
-        self._prior = self._build_prior(cosines, covariates.std(0))
-        self._tails = Tails(size, *_STANDING_OUT) if model.heavy_tails else NO_TAILS
-        moments = np.outer(self._tails.moments(), np.ones(self._tails.size))
-        self._gaussian_prior = self.posterior = shifted(self._prior, *moments)
+        tails = Tails(size, *_STANDING_OUT) if model.heavy_tails else NO_TAILS
+        prior = self._build_prior(cosines, covariates.std(0))
+        self._propagation = ExpectationPropagation(prior, tails)
+        self._prior = self.posterior = self._propagation.gaussian_prior()
         self.answers: list[Answer] = []
         self._seen = Observations(np.empty((0, self.looks.shape[1])), np.empty(0), np.empty(0))
         self.scale = task.profile.scale or 1.0
@@ -141,13 +140,13 @@ class Belief:
         added = rows, logits.clip(-_LOGIT_CEILING, _LOGIT_CEILING), bounds
         self._seen = seen = Observations(*map(np.concatenate, zip(self._seen, added, strict=True)))
         if self._model.likelihood == "logistic":
-            self.posterior = fit_logistic(self._gaussian_prior, seen)
+            self.posterior = fit_logistic(self._prior, seen)
         else:
             self._learn_scale_and_noise()
             scaled = seen._replace(values=seen.values / self.scale)
             is_tie = (seen.values == 0) & (seen.bounds == 0)
             noises = np.where(is_tie, _TIE_NOISE, self.noise)
-            self.posterior = fit_probit(self._prior, scaled, noises, self._tails)
+            self.posterior = self._propagation.fit(scaled, noises)
 
     def _learn_scale_and_noise(self) -> None:
         """Chat models' logits are several times wider than Flan-T5's, so both are estimated."""
@@ -157,9 +156,7 @@ class Belief:
             return
         profile = self._task.profile
         self._has_scale = True
-        log_chance = log_evidence(
-            self._gaussian_prior, rows[telling], logits[telling], _SCALES, _NOISES
-        )
+        log_chance = log_evidence(self._prior, rows[telling], logits[telling], _SCALES, _NOISES)
         log_chance += _around(profile.scale, _SCALES, _LOG_SCALE_PRIOR)[:, None]
         log_chance += _around(profile.noise, _NOISES, _LOG_NOISE_PRIOR)
         chance = np.exp(log_chance - log_chance.max())

@@ -98,6 +98,7 @@ class PosteriorSearch(Search):
         self._is_read = np.zeros(size, dtype=bool)
         self._ratings: dict[int, Evidence] = {}
         self._contenders: knockout.Contenders = {}
+        self._says_nothing = False
         self._firm_wins: set[Win] = set()
         self._order = self._by_score = list(range(size))
         self._to_rate: list[Question] | None = None
@@ -132,7 +133,7 @@ class PosteriorSearch(Search):
             return []
         reversals = knockout.reversals(self.belief.answers, self._asked)
         if not self._schedule.reads_all:
-            return [] if says_nothing(self.belief.answers) else reversals[:1]
+            return [] if self._says_nothing else reversals[:1]
         most = min(_MOST_READINGS, 2 * self._size - 2)
         unread = np.flatnonzero(~self._is_read & (self._asked.sum(1) < most)).tolist()
         return knockout.first_matches(unread, self._order, self._asked) + reversals
@@ -153,7 +154,7 @@ class PosteriorSearch(Search):
         return knockout.next_matches(self._contenders, self._by_score, self._asked, by_verdicts)
 
     def _chosen(self, count: int, planned: list[Question]) -> list[Question]:
-        has_read_in_vain = self._schedule.reads_all and says_nothing(self.belief.answers)
+        has_read_in_vain = self._schedule.reads_all and self._says_nothing
         if count <= 0 or self._size < 2 or has_read_in_vain:
             return []
         if not self._strategy.is_published and (checks := self._last_checks()) is not None:
@@ -215,16 +216,17 @@ class PosteriorSearch(Search):
         if self._schedule.reads_all:
             self._contenders = knockout.contenders(belief)
             self._schedule.are_verdicts |= knockout.are_verdicts(belief, self._contenders)
+        self._says_nothing = says_nothing(belief.answers)
         self._firm_wins = firm_wins(belief)
         self._order = self._by_score = self._ordered_by_score()
         is_overridden = self._strategy.likelihood != "logistic" and not self._strategy.count_wins
-        if is_overridden and not says_nothing(belief.answers):
+        if is_overridden and not self._says_nothing:
             by_verdicts = self._schedule.are_verdicts
             order = knockout.promoted(self._order, self._contenders, self._top_n, by_verdicts)
             self._order = respecting(order, self._firm_wins)
 
     def _ordered_by_score(self) -> list[int]:
-        if not self.belief.answers or says_nothing(self.belief.answers):
+        if not self.belief.answers or self._says_nothing:
             return list(range(self._size))
         scores = self.belief.scores()
         if self._strategy.count_wins:

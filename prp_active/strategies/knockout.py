@@ -66,14 +66,14 @@ def contenders(belief: Belief) -> Contenders:
     margins = belief.margins()[decided]
     first_won, sizes = margins > 0, np.abs(margins)
     measured = np.where(np.isinf(sizes), 0, sizes)
-    # By slot, because a few answers pin the position bias down only roughly.
+    # A few answers pin the position bias down only roughly. So each slot has its own widest
+    # margin, and an answer that was sure before the correction stays nearly so.
     widest = np.where(first_won, (measured * first_won).max(), (measured * ~first_won).max())
-    is_clear = sizes >= np.maximum(_CLEAR_SHARE * widest, measured.max() / 3)
+    said = np.abs([cast(Evidence, belief.answers[at].evidence).logit for at in decided])
+    is_clear = (sizes >= _CLEAR_SHARE * widest) & (np.maximum(said, sizes) >= measured.max() / 3)
+    sureness = said.clip(sizes, sizes + _BIAS_ERROR)
     winners, losers = np.where(first_won, [first, second], [second, first])
     unbeaten = {*winners[is_clear].tolist()} - {*losers.tolist()}
-    # The error in the bias should not make a sure answer look unsure.
-    said = np.abs([cast(Evidence, belief.answers[at].evidence).logit for at in decided])
-    sureness = said.clip(sizes, sizes + _BIAS_ERROR)
     found = {item: Contender(set(), set()) for item in sorted(unbeaten)}
     for winner, loser, logit in zip(winners.tolist(), losers.tolist(), sureness, strict=True):
         if winner in found:
@@ -115,23 +115,22 @@ def next_matches(
 def promoted(order: list[int], unbeaten: Contenders, top_n: int, by_verdicts: bool) -> list[int]:
     """`order`, with each contender in the top and above all that it surely beat.
 
-    Among verdicts every win is sure. A sole contender whose wins are all sure comes first.
+    Among verdicts every win is sure. A sole sure winner with no narrow win comes first.
     """
-    below = {
-        item: each.beaten if by_verdicts else each.surely_beaten for item, each in unbeaten.items()
+    sure_wins = {
+        item: each.beaten if by_verdicts else each.surely_beaten
+        for item, each in unbeaten.items()
+        if by_verdicts or each.surely_beaten
     }
-    below = {item: beaten for item, beaten in below.items() if beaten}
-    if len(below) > top_n:
+    if len(sure_wins) > top_n:
         return order
     order = [*order]
-    for item, beaten in below.items():
+    for item, beaten in sure_wins.items():
         place = min(map(order.index, [item, *beaten]))
         order.remove(item)
         order.insert(place, item)
-    places = (
-        1
-        if len(unbeaten) == 1 and all(below.get(item) == unbeaten[item].beaten for item in unbeaten)
-        else top_n
-    )
-    top = {*below, *[item for item in order if item not in below][: places - len(below)]}
+        if len(sure_wins) == 1 and beaten == unbeaten[item].beaten:
+            top_n = 1
+    others = [item for item in order if item not in sure_wins]
+    top = {*sure_wins, *others[: top_n - len(sure_wins)]}
     return sorted(order, key=lambda item: item not in top)

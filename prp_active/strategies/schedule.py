@@ -7,7 +7,7 @@ import math
 from prp_active.strategies.base import Task
 
 #: How far down the default budget reads, and how far a larger one can.
-DEFAULT_DEPTH, GREATEST_DEPTH = 200, 1000
+DEFAULT_DEPTH, GREATEST_DEPTH = 200, 500
 # With fewer calls a candidate, one look at each would leave too few to order the best.
 _LEAST_CALLS_TO_READ = 0.7
 _ROUNDS, _VERDICT_ROUNDS = 3, 6
