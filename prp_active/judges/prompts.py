@@ -14,7 +14,7 @@ PAIR = (
     "Which passage is {criterion} the query {query}?\n\n"
     "Passage A: {first}\n\nPassage B: {second}\n\n{reply}"
 )
-SINGLE = "Passage: {first}\n\nQuery: {query}\n\nDoes the passage answer the query? Say Yes or No."
+SINGLE = "Query: {query}\n\nPassage: {first}\n\nDoes the passage answer the query? Say Yes or No."
 
 _FIELD = re.compile(r"\{(query|first|second|criterion|reply)\}")
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff\ud800-\udfff]")
