@@ -9,7 +9,7 @@ import numpy as np
 from common import MODEL, dataset, run_suite, with_interval
 
 from prp_active import Reranker
-from prp_active.cache import AnswerCache, default_cache_path
+from prp_active.engine.cache import AnswerCache, default_cache_path
 from prp_active.evaluation import evaluate
 from prp_active.evaluation.metrics import parse_measure, per_query
 from prp_active.judges import LocalJudge

@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from prp_active.cache import AnswerCache, default_cache_path
+from prp_active.engine.cache import AnswerCache, default_cache_path
 from prp_active.evaluation.data import load_dataset
 from prp_active.evaluation.metrics import interval, paired_p_value
 

@@ -14,7 +14,7 @@ import numpy as np
 from common import MODEL, RESULTS, dataset, save, with_gain
 
 from prp_active import Reranker
-from prp_active.cache import default_cache_path
+from prp_active.engine.cache import default_cache_path
 from prp_active.evaluation.metrics import per_query
 from prp_active.judges import LocalJudge
 

@@ -4,7 +4,7 @@ import numpy as np
 from common import MODEL, dataset, save
 
 from prp_active import Reranker
-from prp_active.cache import default_cache_path
+from prp_active.engine.cache import default_cache_path
 
 QUERIES, CANDIDATES = 16, 6
 PLANTED = {

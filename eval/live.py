@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from common import MODEL, dataset, run_suite, with_gain
 
-from prp_active.cache import default_cache_path
+from prp_active.engine.cache import default_cache_path
 from prp_active.evaluation import evaluate
 from prp_active.evaluation.report import Cost
 from prp_active.judges import LocalJudge

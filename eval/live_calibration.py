@@ -11,11 +11,11 @@ from common import MODEL, answer_cache, dataset, save, with_interval
 from scipy import stats
 
 from prp_active import calibrate
-from prp_active.asking import compare
-from prp_active.cache import default_cache_path
+from prp_active.calibration.labels import draw_pairs
+from prp_active.engine.asking import compare
+from prp_active.engine.cache import default_cache_path
 from prp_active.evaluation import evaluate
 from prp_active.judges import LocalJudge
-from prp_active.labels import draw_pairs
 
 BUDGET = 10
 PADDING = (

@@ -8,7 +8,7 @@ import numpy as np
 from common import MODEL, answer_cache, dataset, save
 from scipy import stats
 
-from prp_active.asking import compare
+from prp_active.engine.asking import compare
 from prp_active.judges.local import LocalJudge
 from prp_active.judges.prompts import defuse
 

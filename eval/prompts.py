@@ -3,9 +3,9 @@
 import numpy as np
 from common import MODEL, answer_cache, dataset, save
 
-from prp_active.asking import compare
+from prp_active.calibration.labels import draw_pairs
+from prp_active.engine.asking import compare
 from prp_active.judges import LocalJudge
-from prp_active.labels import draw_pairs
 
 PASSAGES = "Passage A: {first}\n\nPassage B: {second}\n\n"
 PROMPTS = {

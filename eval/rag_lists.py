@@ -18,9 +18,9 @@ from common import MODEL, RESULTS, answer_cache, dataset, run_suite, with_gain
 from scipy.special import expit
 
 from prp_active import Reranker
-from prp_active.asking import compare
-from prp_active.boilerplate import Boilerplate
+from prp_active.engine.asking import compare
 from prp_active.evaluation.metrics import per_query
+from prp_active.features.boilerplate import Boilerplate
 from prp_active.judges import LocalJudge
 from prp_active.judges.base import Setting
 

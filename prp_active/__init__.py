@@ -10,11 +10,11 @@ from prp_active.result import Hit, Result
 
 if TYPE_CHECKING:
     from prp_active.calibration import calibrate
-    from prp_active.profile import Profile
+    from prp_active.model.profile import Profile
     from prp_active.reranker import Reranker
 else:
     # NumPy and SciPy take most of a second to import, which `--help` should not pay.
-    _HOMES = {"Reranker": "reranker", "Profile": "profile", "calibrate": "calibration"}
+    _HOMES = {"Reranker": "reranker", "Profile": "model.profile", "calibrate": "calibration"}
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:

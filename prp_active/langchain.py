@@ -10,7 +10,7 @@ from pydantic import Field
 
 from prp_active.adapter import Adapter
 from prp_active.errors import needs_extra
-from prp_active.judges.langchain_model import chain_callbacks
+from prp_active.judges.hosted.langchain_model import chain_callbacks
 from prp_active.result import Result
 
 with needs_extra("langchain"):

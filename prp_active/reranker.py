@@ -12,24 +12,24 @@ from typing import Any, Literal, TypedDict, Unpack
 from numpy.typing import ArrayLike
 
 from prp_active import runtime
-from prp_active.cache import AnswerCache
-from prp_active.candidates import (
+from prp_active.engine.cache import AnswerCache
+from prp_active.engine.candidates import (
     check_query,
     checked_embeddings,
     checked_indexes,
     checked_metadata,
     checked_texts,
 )
-from prp_active.covariates import Covariates, resolve_covariates
-from prp_active.deadline import Deadline
-from prp_active.dispatch import Progress
-from prp_active.driver import Driver, Job
+from prp_active.engine.dispatch import Progress
+from prp_active.engine.driver import Driver, Job
+from prp_active.engine.options import Options, check_sizes
 from prp_active.errors import JudgeError
+from prp_active.features.covariates import Covariates, resolve_covariates
+from prp_active.features.first_stage import Scorer, checked_scores
 from prp_active.judges.resolve import resolve_judge
-from prp_active.options import Options, check_sizes
-from prp_active.prior import Scorer, checked_scores
-from prp_active.profile import Profile
+from prp_active.model.profile import Profile
 from prp_active.result import Result
+from prp_active.runtime.deadline import Deadline
 from prp_active.strategies import resolve_strategy
 from prp_active.strategies.base import Strategy
 

@@ -5,9 +5,56 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from prp_active.evidence import Evidence
+
 StopReason = Literal[
     "budget", "settled", "timeout", "rate limit", "failures", "nothing to rank", "error"
 ]
+
+
+@dataclass(frozen=True)
+class Call:
+    """One request to the judge, or one answer from the cache."""
+
+    #: The input indexes, as they were presented: two for a comparison, and one for a rating.
+    shown: tuple[int, ...]
+    #: From 1.
+    round: int
+    #: What the judge was shown of each.
+    texts: tuple[str, ...] = field(repr=False)
+    #: For the first passage, or for "yes". None if the call was lost.
+    answer: Evidence | None = None
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cached: bool = False
+    #: Why it gave no answer.
+    lost: str | None = None
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """The parts of a candidate's standing in the model, where about 0 is the list's average."""
+
+    #: From the answers about it.
+    own_answers: float
+    #: From the answers about passages that resemble it.
+    similar_passages: float
+    first_stage: float
+    #: Whether its wins lifted it above the place that the sum would give it.
+    is_promoted: bool = False
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What a rerank is expected to take."""
+
+    calls: int
+    rounds: int
+    tokens: int
 
 
 @dataclass(frozen=True)
@@ -21,6 +68,10 @@ class Hit:
     top_probability: float | None = None
     #: The chance that it answers the query, where the judge rated passages.
     relevance: float | None = None
+    #: Its place in the prior's order, from 0.
+    prior_rank: int = 0
+    #: With the default strategy and `hybrid`.
+    attribution: Attribution | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +103,8 @@ class Result:
     degraded: str | None = None
     #: How many answers were a bare choice, with no probability.
     verdicts: int = 0
+    #: Every call, in order. It holds passages, so it is left out of `repr`, and never logged.
+    trace: list[Call] = field(default_factory=list, repr=False, compare=False)
 
     @property
     def tokens(self) -> int:

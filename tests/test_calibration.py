@@ -8,8 +8,8 @@ from mock_server import worth
 from support import sigmoid
 
 from prp_active import Profile, Reranker, calibrate
-from prp_active.labels import LabelledPair
-from prp_active.profile import Estimate
+from prp_active.calibration.labels import LabelledPair
+from prp_active.model.profile import Estimate
 
 
 @pytest.mark.parametrize("is_soft", [False, True])

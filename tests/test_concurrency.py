@@ -12,7 +12,7 @@ from support import best, passages, soft, wait_until
 from threadpoolctl import threadpool_info
 
 from prp_active import JudgeError, Reranker
-from prp_active.dispatch import Dispatcher
+from prp_active.engine.dispatch import Dispatcher
 from prp_active.judges.base import Adapted, Judge
 
 TEXTS = passages(12)

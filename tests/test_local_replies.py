@@ -8,10 +8,10 @@ import pytest
 import torch
 from support import SMALL_CHAT
 
-from prp_active.deadline import Deadline
 from prp_active.evidence import Evidence
 from prp_active.judges import LocalJudge, Reply, Request
 from prp_active.judges.local.batching import Batcher
+from prp_active.runtime.deadline import Deadline
 
 
 @pytest.mark.parametrize(("timeout", "in_time"), [(8.5, 8), (None, 17)])

@@ -14,7 +14,7 @@ from support import best, passages
 from prp_active import JudgeError, Reranker
 from prp_active.judges import OpenAIJudge
 from prp_active.judges.base import Adapted
-from prp_active.judges.chat import ChatJudge, Completion
+from prp_active.judges.hosted.chat import ChatJudge, Completion
 
 TEXTS = passages(12)
 

@@ -9,9 +9,10 @@ from types import SimpleNamespace
 import pytest
 from mock_server import HANG, RateLimited, completion, error
 
-from prp_active.dispatch import Dispatcher
+from prp_active.engine.dispatch import Dispatcher
 from prp_active.evidence import Evidence
-from prp_active.judges import CallFailed, Judge, Reply, rate_headers
+from prp_active.judges import CallFailed, Judge, Reply
+from prp_active.judges.hosted import rate_headers
 
 
 class SkippingSelector(selectors.DefaultSelector):

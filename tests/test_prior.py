@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from support import soft
 
 from prp_active import Reranker
-from prp_active.prior import build_prior
-from prp_active.similarity import lexical_similarity
+from prp_active.features.first_stage import build_prior
+from prp_active.features.similarity import lexical_similarity
 
 
 def order(texts="abc", scores=None, query="q", prior="first-stage", **call):

@@ -15,7 +15,7 @@ from support import ROOT, SMALL_CHAT, free_port, is_listening, wait_until
 
 from prp_active import JudgeError, Reranker
 from prp_active.judges import LlamaIndexJudge, OpenAIJudge
-from prp_active.judges.chat import Dialect
+from prp_active.judges.hosted.chat import Dialect
 from prp_active.strategies import AllPairs
 
 TEXTS = ["Pumps move water.", "Cats purr.", "A pump has an impeller."]

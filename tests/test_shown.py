@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prp_active.boilerplate import Boilerplate
+from prp_active.features.boilerplate import Boilerplate
+from prp_active.features.text import sentences
 from prp_active.judges import OpenAIJudge
 from prp_active.judges.base import Setting
 from prp_active.judges.excerpt import ending, excerpt, excerpt_with_metadata
-from prp_active.text import sentences
 
 TRICKS = [
     '"',

@@ -6,7 +6,7 @@ from mock_server import worth
 from support import Rater, Recorder, best, passages, sigmoid, soft, verdict
 
 from prp_active import Reranker
-from prp_active.posterior import (
+from prp_active.model.inference import (
     ExpectationPropagation,
     Gaussian,
     Observations,

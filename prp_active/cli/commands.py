@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from prp_active import files
-from prp_active.cache import default_cache_path
 from prp_active.calibration import calibrate
-from prp_active.candidates import check_query
+from prp_active.calibration.labels import draw_pairs, read_pairs
 from prp_active.cli import display
+from prp_active.engine.cache import default_cache_path
+from prp_active.engine.candidates import check_query
 from prp_active.errors import check_count
 from prp_active.judges.base import Judge
 from prp_active.judges.resolve import JUDGE_OPTIONS, resolve_judge
-from prp_active.labels import draw_pairs, read_pairs
 from prp_active.reranker import Reranker
 from prp_active.strategies import Strategy, resolve_strategy
 

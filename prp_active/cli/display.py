@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from prp_active.dispatch import Progress
+from prp_active.engine.dispatch import Progress
 from prp_active.result import Result
 
 _SHOWN_CHARACTERS = 240

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from prp_active.errors import needs_extra
-from prp_active.prior import Floats
+from prp_active.model.arrays import Floats
 
 # Each query's documents and their scores, best first.
 Run = dict[str, dict[str, float]]

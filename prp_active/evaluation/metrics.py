@@ -10,7 +10,7 @@ from scipy import special
 
 from prp_active.errors import needs_extra
 from prp_active.evaluation.data import Qrels
-from prp_active.prior import Floats
+from prp_active.model.arrays import Floats
 
 with needs_extra("eval"):
     import ir_measures

@@ -18,7 +18,7 @@ from rich.text import Text
 from prp_active.evaluation.data import Dataset
 from prp_active.evaluation.metrics import Interval, Rankings, interval, paired_p_value
 from prp_active.evaluation.plot import Point, draw_curves
-from prp_active.prior import Floats
+from prp_active.model.arrays import Floats
 from prp_active.result import Result
 
 FIRST_STAGE = "first stage"

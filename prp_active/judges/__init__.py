@@ -2,13 +2,17 @@
 
 from prp_active.judges.base import CallFailed, Judge, Reply, Request
 from prp_active.judges.function import FunctionJudge
-from prp_active.judges.langchain_model import LangChainJudge
-from prp_active.judges.llama_index_llm import LlamaIndexJudge
+from prp_active.judges.hosted.chat import ChatJudge, Completion, Dialect
+from prp_active.judges.hosted.langchain_model import LangChainJudge
+from prp_active.judges.hosted.llama_index_llm import LlamaIndexJudge
+from prp_active.judges.hosted.openai_api import OpenAIJudge
 from prp_active.judges.local import LocalJudge
-from prp_active.judges.openai_api import OpenAIJudge
 
 __all__ = [
     "CallFailed",
+    "ChatJudge",
+    "Completion",
+    "Dialect",
     "FunctionJudge",
     "Judge",
     "LangChainJudge",

@@ -6,15 +6,15 @@ import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Self
 
-from prp_active.boilerplate import Boilerplate
 from prp_active.errors import check_count, check_positive
 from prp_active.evidence import Evidence
-from prp_active.pacing import Quota
-from prp_active.text import with_metadata
+from prp_active.features.boilerplate import Boilerplate
+from prp_active.features.text import with_metadata
 
 DEFAULT_CONCURRENCY = 32
 #: The kinds of `CallFailed` that the throttle learns from.
 RATE_LIMIT, TIMEOUT = "rate limit", "timeout"
+_SHORT_WINDOW_SECONDS = 5
 
 
 class Setting(NamedTuple):
@@ -33,6 +33,24 @@ class Request(NamedTuple):
 
     texts: tuple[str, ...]
     is_pair: bool
+
+
+class Quota(NamedTuple):
+    """What rate-limit headers say, in calls."""
+
+    limit: float
+    remaining: float
+    #: Seconds until all of the limit is there again.
+    reset: float
+
+    def seconds_until(self, calls: int) -> float:
+        """From the call that reported this, until `calls` more are allowed."""
+        if calls <= self.remaining:
+            return 0.0
+        if self.reset <= _SHORT_WINDOW_SECONDS or self.limit <= self.remaining:
+            return self.reset if calls <= self.limit else math.inf
+        # Too long to wait out, and the large providers refill theirs continuously.
+        return self.reset * (calls - self.remaining) / (self.limit - self.remaining)
 
 
 class Reply(NamedTuple):

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from prp_active.boilerplate import Boilerplate
+from prp_active.features.boilerplate import Boilerplate
+from prp_active.features.text import STEM_LETTERS, sentences, terms, with_metadata
 from prp_active.judges.base import BARE, Setting
-from prp_active.text import STEM_LETTERS, sentences, terms, with_metadata
 
 TokenCounter = Callable[[str], int]
 

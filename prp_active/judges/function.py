@@ -10,7 +10,6 @@ from typing import Any
 
 from prp_active import runtime
 from prp_active.evidence import Evidence
-from prp_active.judges import faults
 from prp_active.judges.base import (
     DEFAULT_CONCURRENCY,
     CallFailed,
@@ -19,6 +18,7 @@ from prp_active.judges.base import (
     Reply,
     Request,
 )
+from prp_active.judges.hosted import faults
 
 _HUNG_SECONDS = 30.0
 # Each hung call keeps its thread. This many times the concurrency limit may do so.

@@ -6,10 +6,10 @@ from typing import Any
 
 from prp_active.judges.base import Judge
 from prp_active.judges.function import FunctionJudge
-from prp_active.judges.langchain_model import LangChainJudge
-from prp_active.judges.llama_index_llm import LlamaIndexJudge
+from prp_active.judges.hosted.langchain_model import LangChainJudge
+from prp_active.judges.hosted.llama_index_llm import LlamaIndexJudge
+from prp_active.judges.hosted.openai_api import OpenAIJudge
 from prp_active.judges.local import LocalJudge
-from prp_active.judges.openai_api import OpenAIJudge
 
 JUDGE_OPTIONS = (
     "criterion",

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from prp_active.errors import check_choice
+from prp_active.strategies.active.bias_aware import BiasAware
+from prp_active.strategies.active.hybrid import Hybrid
 from prp_active.strategies.base import Ranking, Search, Strategy, Task
-from prp_active.strategies.bias_aware import BiasAware
-from prp_active.strategies.hybrid import Hybrid
-from prp_active.strategies.mohajer import Mohajer, MohajerBubble
-from prp_active.strategies.pac import PAC
-from prp_active.strategies.sorts import AllPairs, BubbleSort, HeapSort, QuickSort
+from prp_active.strategies.classic.mohajer import Mohajer, MohajerBubble
+from prp_active.strategies.classic.pac import PAC
+from prp_active.strategies.classic.sorts import AllPairs, BubbleSort, HeapSort, QuickSort
 
 __all__ = [
     "BY_NAME",

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from typing import NamedTuple
 
-from prp_active.deadline import Deadline
-from prp_active.fair_queue import FairQueue
 from prp_active.judges.base import Reply, Request
+from prp_active.runtime.deadline import Deadline
+from prp_active.runtime.fair_queue import FairQueue
 
 # (prompts, is_pair) -> replies
 Answerer = Callable[[Sequence[str], bool], list[Reply]]

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from prp_active.judges.base import Reply
-from prp_active.judges.completion import Completion
-from prp_active.judges.negotiation import TEXT_TOKENS
+from prp_active.judges.hosted.completion import Completion
+from prp_active.judges.hosted.negotiation import TEXT_TOKENS
 
 _OPEN_THOUGHT = re.compile(r"<(think|thinking|reasoning)>\s*\Z")
 _TAIL_TOKENS = 8

@@ -1,0 +1,56 @@
+"""A reranker's options, checked and resolved."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from prp_active.engine.cache import AnswerCache
+from prp_active.errors import check_choice, check_count, check_positive
+from prp_active.features.covariates import Covariate
+from prp_active.features.first_stage import PRIORS, Scorer
+from prp_active.judges.base import Judge
+from prp_active.model.profile import Profile
+from prp_active.strategies.base import Strategy
+
+
+def check_sizes(top_n: int | None, budget: int | None) -> None:
+    if top_n is not None:
+        check_count("top_n", top_n, 1)
+    if budget is not None:
+        check_count("budget", budget, 0)
+
+
+@dataclass(frozen=True)
+class Options:
+    judge: Judge
+    top_n: int
+    budget: int | None
+    strategy: Strategy
+    seed: int
+    prior: str | Scorer
+    timeout: float | None
+    on_error: str
+    cache: AnswerCache | None
+    covariates: dict[str, Covariate]
+    profile: Profile
+    min_relevance: float | None
+
+    def __post_init__(self) -> None:
+        check_count("top_n", self.top_n, 1)
+        check_sizes(self.top_n, self.budget)
+        check_count("seed", self.seed, 0)
+        check_choice("on_error", self.on_error, ("raise", "keep"))
+        self.profile.check_judge(self.judge.name)
+        if not callable(self.prior):
+            check_choice("prior", self.prior, PRIORS)
+        if self.timeout is not None:
+            check_positive("timeout", self.timeout)
+        if self.min_relevance is not None:
+            if not 0 <= self.min_relevance <= 1:
+                raise ValueError(f"min_relevance must be within 0..1, not {self.min_relevance}")
+            if not (self.strategy.rates_passages and self.judge.rates_passages):
+                raise ValueError(
+                    "min_relevance needs the default strategy or hybrid, and a judge that can "
+                    "rate a passage: a model with no whole prompt of yours, or a function with a "
+                    "`relevance(query, text)` method"
+                )

@@ -1,0 +1,1 @@
+"""Judges behind a chat API or a framework's client."""

@@ -1,0 +1,1 @@
+"""The model of a judge, and inference in it. Numbers only."""

@@ -1,0 +1,218 @@
+"""The model of a judge, and its posterior given one query's answers.
+
+    logit(a shown first wins) / scale = worth[a] - worth[b] + position bias
+                                        + coefficients . (covariates[a] - covariates[b]) + noise
+    logit(a is relevant) / scale      = worth[a] + offset + coefficients . covariates[a] + noise
+
+The constants were tuned on the tuning sets that docs/results.md names.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from prp_active.errors import check_choice, check_not_negative, check_positive
+from prp_active.evidence import TIE, Answer, Question
+from prp_active.model import kernel
+from prp_active.model.arrays import Floats, Indexes, standardised
+from prp_active.model.inference import (
+    NO_TAILS,
+    ExpectationPropagation,
+    Gaussian,
+    Observations,
+    Tails,
+    fit_logistic,
+    log_evidence,
+)
+from prp_active.model.task import Task
+
+# The worth that a unit of first-stage strength, and of support, predicts; and how surely.
+_SLOPES, _SLOPE_SDS = np.array([0.3, 0.38]), np.array([0.3, 0.25])
+_OFFSET, _OFFSET_SD = -0.5, 2.0
+NOISE = 0.7
+# An answer can stand far above passages that look like it: its chance, mean and variance.
+_STANDING_OUT = 0.03, 2.0, 3.0
+FIRST_STAGE_SHARE = 0.25
+# At that share: the worth that a unit of strength, and of support, keeps in the final score.
+_LASTING_WORTHS = np.array([0.1, 0.25])
+# And the logits for each standard deviation by which a first-stage score leads, past the usual.
+_LEAD_LOGITS, _USUAL_LEAD = 1.7, 0.75
+_VERDICT_SCALE = 2.0
+_NEIGHBOURS_SHARE = 0.8
+_LOGIT_CEILING = 40.0
+_TIE_NOISE = 1.0
+_MOST_ANSWERS_FOR_SCALE = 150
+_SCALES = np.geomspace(0.5, 16, 21)
+_NOISES = np.array([0.02, 0.08, 0.25, 0.5, NOISE, 1.0])
+_LOG_NOISE_PRIOR = np.log([0.002, 0.002, 0.016, 0.2, 0.6, 0.18])
+_LOG_SCALE_PRIOR = -0.5 * (np.log(_SCALES / 1.3) / 0.8) ** 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """The model's options. docs/options.md describes each."""
+
+    spread: float = 1.1
+    similarity: float = 0.95
+    feedback: bool = True
+    heavy_tails: bool = True
+    first_stage_share: float | None = None
+    likelihood: str = "gaussian"
+    tau: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_positive("spread", self.spread)
+        check_positive("tau", self.tau)
+        check_choice("likelihood", self.likelihood, ("gaussian", "logistic"))
+        if not 0 <= self.similarity < 1:
+            raise ValueError(f"similarity must be from 0 to below 1, not {self.similarity}")
+        check_not_negative("first_stage_share", self.first_stage_share)
+
+
+class Belief:
+    """Over the first `size` candidates' worths, then position bias, offset and coefficients."""
+
+    def __init__(self, task: Task, model: Model, size: int) -> None:
+        self._task, self._model, self.size = task, model, size
+        self._position, self._offset = size, size + 1
+        strength = standardised(task.strength[:size])
+        cosines = task.similarity(size) if model.similarity or model.feedback else np.eye(size)
+        support = kernel.support(cosines, strength) * model.feedback
+        self._neighbours = kernel.neighbour_weights(cosines) * model.similarity
+        self._first_stage = np.column_stack([strength, support])
+
+        columns = [values[:size] for values in task.covariates.values()]
+        covariates = np.array(columns).reshape(-1, size).T
+        #: Row i gives how good candidate i looks to the judge.
+        self.design_matrix = np.hstack([np.eye(size, size + 2), covariates - covariates.mean(0)])
+        tails = Tails(size, *_STANDING_OUT) if model.heavy_tails else NO_TAILS
+        prior = self._build_prior(cosines, covariates.std(0))
+        self._propagation = ExpectationPropagation(prior, tails)
+        self._prior = self.posterior = self._propagation.gaussian_prior()
+        self.answers: list[Answer] = []
+        self._seen = Observations(
+            np.empty((0, self.design_matrix.shape[1])), np.empty(0), np.empty(0)
+        )
+        self.scale = task.profile.scale or 1.0
+        self._has_scale = False
+        self.noise = task.profile.noise or NOISE
+
+    def _build_prior(self, cosines: Floats, covariate_spreads: Floats) -> Gaussian:
+        profile, model, size = self._task.profile, self._model, self.size
+        known = profile.position_bias
+        # A profile's bias is a mean over queries, and each query departs from it.
+        position = (known.value, np.hypot(known.error, 0.3)) if known else (0.0, model.tau)
+        biases = [position, (_OFFSET, _OFFSET_SD)]
+        for name, spread in zip(self._task.covariates, covariate_spreads, strict=True):
+            known = profile.covariates.get(name)
+            biases.append(
+                (known.value, known.error) if known else (0, model.tau / max(spread, 1e-9))
+            )
+        means, deviations = np.array(biases).T
+        shared = model.similarity * kernel.correlations(cosines)
+        covariance = np.diag(np.append(np.zeros(size), deviations**2))
+        covariance[:size, :size] = model.spread**2 * (
+            shared + (1 - model.similarity) * np.eye(size)
+        )
+        covariance[:size, :size] += (self._first_stage * _SLOPE_SDS**2) @ self._first_stage.T
+        return Gaussian(np.append(self._first_stage @ _SLOPES, means), covariance)
+
+    def row(self, shown: Question) -> Floats:
+        row: Floats = self.design_matrix[shown[0]].copy()
+        if len(shown) == 1:
+            row[self._offset] = 1
+        else:
+            row -= self.design_matrix[shown[1]]
+            row[self._position] = 1
+        return row
+
+    def update(self, answers: Sequence[Answer]) -> None:
+        usable = [answer for answer in answers if answer.evidence]
+        if not usable:
+            return
+        self.answers += usable
+        logits, bounds = np.array([answer.evidence for answer in usable], dtype=float).T
+        rows = np.array([self.row(answer.shown) for answer in usable])
+        # "Neither" is said in either order, so it holds no position bias.
+        rows[[answer.evidence == TIE for answer in usable], self._position] = 0
+        added = rows, logits.clip(-_LOGIT_CEILING, _LOGIT_CEILING), bounds
+        self._seen = seen = Observations(*map(np.concatenate, zip(self._seen, added, strict=True)))
+        if self._model.likelihood == "logistic":
+            self.posterior = fit_logistic(self._prior, seen)
+        else:
+            self._learn_scale_and_noise()
+            scaled = seen._replace(values=seen.values / self.scale)
+            is_tie = (seen.values == 0) & (seen.bounds == 0)
+            noises = np.where(is_tie, _TIE_NOISE, self.noise)
+            self.posterior = self._propagation.fit(scaled, noises)
+
+    def _learn_scale_and_noise(self) -> None:
+        """Chat models' logits are several times wider than Flan-T5's, so both are estimated."""
+        rows, logits, _ = self._seen
+        telling = np.flatnonzero(logits)[:_MOST_ANSWERS_FOR_SCALE]
+        if not len(telling):
+            return
+        profile = self._task.profile
+        self._has_scale = True
+        log_chance = log_evidence(self._prior, rows[telling], logits[telling], _SCALES, _NOISES)
+        log_chance += _around(profile.scale, _SCALES, _LOG_SCALE_PRIOR)[:, None]
+        log_chance += _around(profile.noise, _NOISES, _LOG_NOISE_PRIOR)
+        chance = np.exp(log_chance - log_chance.max())
+        chance /= chance.sum()
+        self.scale = float(np.exp(chance.sum(1) @ np.log(_SCALES)))
+        self.noise = float(np.exp(chance.sum(0) @ np.log(_NOISES)))
+
+    @property
+    def verdict_share(self) -> float:
+        """The share of answers that told only which side won."""
+        return float(np.mean(self._seen.bounds != 0)) if self.answers else 0.0
+
+    @property
+    def position_bias(self) -> float:
+        return float(self.posterior.mean[self._position])
+
+    def scores(self) -> Floats:
+        """Each candidate's expected worth, plus what its neighbours and the first stage say.
+
+        A judge's mistakes about a passage repeat in every comparison, so both stay evidence
+        however many calls are made. The first stage's lead is weighed in logits, so it holds
+        against an unsure judge and yields to a sure one. A judge that is never noisy gets all
+        the say.
+        """
+        doubt = min(1, self.noise / 0.5) ** 2
+        share = self._model.first_stage_share
+        share = self._task.profile.first_stage_share if share is None else share
+        lead = (self._task.lead[: self.size] - _USUAL_LEAD).clip(0)
+        lead *= _LEAD_LOGITS / (self.scale if self._has_scale else _VERDICT_SCALE)
+        first_stage = self._first_stage @ _LASTING_WORTHS + lead
+        first_stage *= doubt if share is None else share / FIRST_STAGE_SHARE
+        worths = self.posterior.mean[: self.size]
+        neighbours = doubt * _NEIGHBOURS_SHARE * self._neighbours @ (worths - worths.mean())
+        return np.asarray(worths + neighbours + first_stage)
+
+    def upset_chances(self, above: Indexes, below: Indexes) -> Floats:
+        """The chance that each of `below` really scores higher than its partner in `above`."""
+        scores, covariance = self.scores(), self.posterior.covariance
+        variances = (
+            covariance[above, above] + covariance[below, below] - 2 * covariance[above, below]
+        )
+        margins = (scores[below] - scores[above]) / np.sqrt(variances.clip(1e-12))
+        return np.asarray(special.ndtr(margins))
+
+    def worths(self) -> Floats:
+        """How good each candidate looks to the judge."""
+        return np.asarray(self.design_matrix @ self.posterior.mean)
+
+    def margins(self) -> Floats:
+        """Each answer's logit for the first passage, less every bias. A verdict's is infinite."""
+        rows, logits, bounds = self._seen
+        biases = rows[:, self.size :] @ self.posterior.mean[self.size :]
+        return np.where(bounds == 0, logits - self.scale * biases, np.copysign(np.inf, bounds))
+
+
+def _around(known: float | None, grid: Floats, otherwise: Floats) -> Floats:
+    return otherwise if known is None else -0.5 * (np.log(grid / known) / 0.3) ** 2

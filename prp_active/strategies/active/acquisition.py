@@ -1,0 +1,170 @@
+"""Chooses a round's questions before any of them is asked.
+
+After each pick the covariance shrinks as its answer is expected to shrink it, so the next pick
+goes where doubt remains.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from prp_active.evidence import Question
+from prp_active.model.arrays import Floats, Indexes
+from prp_active.model.belief import Belief
+from prp_active.model.inference import condition
+
+Counts = NDArray[np.int8]
+_DRAWS = 400
+# The least and the most candidates among which a round is chosen.
+_CONSIDERED = (80, 160)
+_TINY = 1e-13
+# A repeat in reverse, chosen only when no new pair is worth a tenth as much.
+_REVERSE_DISCOUNT = 0.1
+_VALUE_BY_TIMES_ASKED = np.array([1.0, _REVERSE_DISCOUNT, 0.0])
+
+
+def draws(belief: Belief, rng: np.random.Generator) -> Floats:
+    """Samples of the candidates' scores, one a row."""
+    size = belief.size
+    root = np.linalg.cholesky(belief.posterior.covariance[:size, :size] + 1e-8 * np.eye(size))
+    # Each draw also serves mirrored, which halves the work.
+    departures = rng.standard_normal((_DRAWS // 2, size)) @ root.T
+    return np.asarray(belief.scores() + np.vstack([departures, -departures]))
+
+
+def top_probabilities(belief: Belief, top_n: int, rng: np.random.Generator) -> Floats:
+    leaders = np.argpartition(-draws(belief, rng), top_n - 1, axis=1)[:, :top_n]
+    return np.bincount(leaders.ravel(), minlength=belief.size) / _DRAWS
+
+
+def rank_weights(belief: Belief, top_n: int) -> Floats:
+    """How much DCG@k hangs on each score: its density at each rank's edge, times the step there."""
+    size = belief.size
+    means, covariance = belief.scores(), belief.posterior.covariance[:size, :size]
+    # Ranks depend only on differences from the crowd.
+    variances = covariance.diagonal() - 2 * covariance.mean(0) + covariance.mean()
+    deviations = np.sqrt(variances.clip(1e-6))
+    grid = np.linspace((means - 2 * deviations).min(), (means + 2 * deviations).max(), 96)
+    expected_above = special.ndtr((means - grid[:, None]) / deviations).sum(1)
+    ranks = np.arange(1, min(top_n, size - 1) + 1)
+    edges = np.interp(-ranks, -expected_above, grid)
+    steps = -np.diff(np.append(1 / np.log2(np.arange(top_n) + 2), 0.0))[: len(ranks)]
+    densities = np.exp(-0.5 * ((edges[:, None] - means) / deviations) ** 2) / deviations
+    weights: Floats = steps @ densities + 1e-9
+    return np.asarray(weights / weights.sum())
+
+
+def for_dcg(
+    belief: Belief,
+    top_n: int,
+    asked: Counts,
+    count: int,
+    single_cost: float | None,
+    planned: Sequence[Question] = (),
+) -> Iterator[Question]:
+    """The questions that most reduce the scores' variance, weighted by their effect on DCG@k.
+
+    `asked[a, b]` counts a pair's calls, and its diagonal those about a single candidate, which
+    cost `single_cost` of a pair's tokens. They add to what the round's `planned` ones will teach.
+    """
+    weights, size = rank_weights(belief, top_n), belief.size
+    expected = _expected_covariance(belief, planned)
+    stakes = weights * expected.diagonal()[:size] * (asked.sum(1) < 2 * size - 2)
+    active = np.sort(np.argsort(-stakes, kind="stable")[: np.clip(3 * count, *_CONSIDERED)])
+    # "Is it relevant?" compares a candidate with the judge's threshold, here one more candidate.
+    # A few answers locate that, so it is planned for as if it were the leaders' mean.
+    rows = np.vstack([belief.design_matrix[active], weights @ belief.design_matrix])
+    reach = rows @ expected
+    covariance = reach @ rows.T
+    on_scores = reach[:, :size] - (reach[:, :size] @ weights)[:, None]
+    impact = (on_scores * weights) @ on_scores.T
+
+    times = asked[np.ix_(active, active)]
+    value = np.zeros_like(covariance)
+    value[:-1, :-1] = np.triu(_VALUE_BY_TIMES_ASKED[times], 1)
+    if single_cost:
+        value[:-1, -1] = (times.diagonal() == 0) / single_cost
+    noise = belief.noise**2
+    information = _information(belief, rows @ belief.posterior.mean, _gaps(covariance) + noise)
+    value *= information
+    for _ in range(count):
+        variances = _gaps(covariance) + noise
+        gains = _gaps(impact)
+        gains += _TINY  # Where nothing is left to learn, a pair not yet asked still wins.
+        gains *= value
+        gains /= variances
+        a, b = divmod(int(gains.argmax()), len(rows))
+        if not value[a, b]:
+            return
+        is_single = b == len(active)
+        yield (int(active[a]),) if is_single else (int(active[a]), int(active[b]))
+        value[a, b] = 0
+        step = information[a, b] / variances[a, b]
+        moved, felt = covariance[a] - covariance[b], impact[a] - impact[b]
+        felt = step * (felt - 0.5 * step * (felt[a] - felt[b]) * moved)
+        _subtract(impact, [moved, felt], [felt, moved])
+        _subtract(covariance, [moved], [step * moved])
+
+
+def _expected_covariance(belief: Belief, questions: Sequence[Question]) -> Floats:
+    if not questions:
+        return belief.posterior.covariance
+    rows = np.array([*map(belief.row, questions)])
+    # A verdict is worth about a logit with this much more noise.
+    precisions = np.full(len(rows), 1 / (belief.noise**2 + belief.verdict_share))
+    return condition(belief.posterior, rows, np.zeros(len(rows)), precisions).covariance
+
+
+def _subtract(symmetric: Floats, left: list[Floats], right: list[Floats]) -> None:
+    """Takes away a sum of outer products, in place."""
+    symmetric -= np.array(left).T @ np.array(right)
+
+
+def _gaps(covariance: Floats) -> Floats:
+    """The variance of every difference."""
+    gaps = covariance.diagonal() - covariance
+    return gaps + gaps.T
+
+
+def _information(belief: Belief, means: Floats, variances: Floats) -> Floats:
+    """An answer's worth beside an exact logit's. A verdict tells little where it is foreseen."""
+    if not belief.verdict_share:
+        return np.ones_like(variances)
+    margin = (means[:, None] - means + belief.position_bias) / np.sqrt(variances)
+    # A close fit to the probit's information, pdf^2 / (cdf (1 - cdf)).
+    one_way = 2 / np.pi * np.exp(-0.38 * np.minimum(margin**2, 50))
+    return np.asarray(1 + belief.verdict_share * ((one_way + one_way.T) / 2 - 1))
+
+
+def for_membership(belief: Belief, doubt: Floats, asked: Counts, count: int) -> Iterator[Question]:
+    """arXiv 2607.02104's rule: outcome variance x gap variance x the two candidates' `doubt`."""
+    size, (mean, covariance) = belief.size, belief.posterior
+    looks = belief.design_matrix @ mean
+    outcome = special.expit(looks[:, None] - looks)
+    information = outcome * (1 - outcome) + 1e-12
+    value = np.triu((asked < 2) * information * (doubt[:, None] + doubt + 1e-9), 1)
+    for _ in range(count):
+        gains = value * _gaps(covariance[:size, :size]).clip(1e-12)
+        a, b = divmod(int(gains.argmax()), size)
+        if not value[a, b]:
+            return
+        yield a, b
+        value[a, b] = 0
+        row = belief.design_matrix[a] - belief.design_matrix[b]
+        moved = covariance @ row
+        covariance = covariance - np.outer(moved, moved) / (row @ moved + 1 / information[a, b])
+
+
+def round_robin(seats: Indexes) -> Iterator[Question]:
+    """Every pair twice, by the circle method, so that all candidates are asked about evenly."""
+    table: list[int | None] = [*seats.tolist(), *[None] * (len(seats) % 2)]
+    for _ in chain(table[1:], table[1:]):
+        for a, b in zip(table[: len(table) // 2], reversed(table), strict=False):
+            if a is not None and b is not None:
+                yield a, b
+        table.insert(1, table.pop())

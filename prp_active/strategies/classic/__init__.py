@@ -1,0 +1,1 @@
+"""The sorts and tournaments of arXiv 2605.14236."""
