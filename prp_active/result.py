@@ -8,7 +8,14 @@ from typing import Literal
 from prp_active.evidence import Evidence
 
 StopReason = Literal[
-    "budget", "settled", "timeout", "rate limit", "failures", "nothing to rank", "error"
+    "budget",
+    "token budget",
+    "settled",
+    "timeout",
+    "rate limit",
+    "failures",
+    "nothing to rank",
+    "error",
 ]
 
 
