@@ -10,6 +10,7 @@ from common import MODEL, dataset, save
 
 from prp_active import Reranker
 from prp_active.judges import LocalJudge
+from prp_active.judges.forms import COMPARISON
 
 PROMPTS = 10
 
@@ -42,12 +43,12 @@ def rows():
         judge.request(t.query, *(judge.show(t.query, text) for text in t.texts[:2])).texts[0]
         for t in topics
     ]
-    ours, replies = seconds_a_call(lambda: judge.model.replies(prompts, True), PROMPTS)
+    ours, replies = seconds_a_call(lambda: judge.model.replies(prompts, COMPARISON), PROMPTS)
     logits = torch.tensor([reply.evidence.logit for reply in replies])
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(MODEL, dtype=torch.float32)
-    lead, (a, b) = judge.model.vocabulary.labels[True]
+    lead, (a, b) = judge.model.vocabulary.labels[COMPARISON]
     fed = torch.tensor([[0, *lead]])
 
     def generate(prompt):

@@ -46,7 +46,14 @@ TIE = Evidence(0.0)
 
 
 class Answer(NamedTuple):
-    """A question in the order that the judge saw it, and its evidence if it gave any."""
+    """A contrast: two candidates in the order shown, or one against the judge's threshold.
+
+    `evidence` is None if the judge gave none.
+    """
 
     shown: Question
     evidence: Evidence | None
+
+    @property
+    def is_rating(self) -> bool:
+        return len(self.shown) == 1

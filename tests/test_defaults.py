@@ -161,7 +161,7 @@ def test_a_chat_history_and_long_passages_fit_a_small_server(server):
     prompts = [request["messages"][-1]["content"] for request in server.requests]
     assert result.order[:2] == best(texts, 2)
     assert all("how long is the warranty?" in prompt for prompt in prompts)
-    assert max(map(len, prompts)) < 3 * 4096
+    assert max(map(len, prompts)) < 3.5 * 4096
 
 
 def test_a_shared_notice_does_not_make_passages_look_alike():

@@ -8,6 +8,7 @@ from support import ROOT, SMALL_CHAT, SMALL_T5
 
 from prp_active import JudgeError, Reranker, UnreadableQueryError
 from prp_active.judges import LocalJudge
+from prp_active.judges.forms import COMPARISON, FORMS
 from prp_active.judges.local import stock
 from prp_active.judges.local.model import best_precision, has_int8
 
@@ -26,13 +27,13 @@ def chat():
     return LocalJudge(SMALL_CHAT, precision="float32")
 
 
-def prompts(judge, is_pair=True):
-    shown = [TEXTS[at : at + 1 + is_pair] for at in range(0, 12, 2)]
+def prompts(judge, form=COMPARISON):
+    shown = [TEXTS[at : at + len(form.slots)] for at in range(0, 12, 2)]
     return [judge.request(QUERY, *texts).texts[0] for texts in shown]
 
 
-def logits(judge, is_pair=True):
-    replies = judge.model.replies(prompts(judge, is_pair), is_pair)
+def logits(judge, form=COMPARISON):
+    replies = judge.model.replies(prompts(judge, form), form)
     return torch.tensor([reply.evidence.logit for reply in replies])
 
 
@@ -57,9 +58,9 @@ def stock_t5_logits(name, texts, answers):
 )
 def test_the_tuned_path_agrees_with_stock_float32(name, precision, tolerance):
     judge = LocalJudge(name, precision=precision)
-    for is_pair, answers in ((True, ["Passage A", "Passage B"]), (False, ["Yes", "No"])):
-        expected = stock_t5_logits(name, prompts(judge, is_pair), answers)
-        assert (logits(judge, is_pair) - expected).abs().mean() < tolerance
+    for form in FORMS:
+        expected = stock_t5_logits(name, prompts(judge, form), list(form.replies))
+        assert (logits(judge, form) - expected).abs().mean() < tolerance
 
 
 def test_other_encoder_decoders_use_their_own_forward_pass(monkeypatch):
@@ -133,7 +134,7 @@ def test_markers_in_text_never_become_special_tokens(judge, request):
 
     def special_tokens(text):
         (prompt,) = judge.request(text, judge.show("q", text), "b").texts
-        (ids,) = judge.model.vocabulary.encode([prompt], True)
+        (ids,) = judge.model.vocabulary.encode([prompt], COMPARISON)
         return [token for token in ids if token in special]
 
     assert special_tokens(hostile) == special_tokens("plain")

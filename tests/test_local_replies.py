@@ -10,6 +10,7 @@ from support import SMALL_CHAT
 
 from prp_active.evidence import Evidence
 from prp_active.judges import LocalJudge, Reply, Request
+from prp_active.judges.forms import COMPARISON
 from prp_active.judges.local.batching import Batcher
 from prp_active.runtime.deadline import Deadline
 
@@ -22,14 +23,14 @@ def test_batches_fit_the_time_that_is_left(monkeypatch, timeout, in_time):
             f"prp_active.{module}.time", SimpleNamespace(monotonic=lambda: clock.now)
         )
 
-    def replies(prompts, is_pair):
+    def replies(prompts, form):
         clock.now += len(prompts)
         batches.append((clock.now, len(prompts)))
         return [Reply(None)] * len(prompts)
 
     async def one_round(batcher, worker):
         with Deadline(timeout).in_force():
-            request = Request(("a prompt",), True)
+            request = Request(("a prompt",), COMPARISON)
             await asyncio.gather(*(batcher.answer(request, worker, replies) for _ in range(17)))
 
     with ThreadPoolExecutor(1) as worker:
@@ -45,7 +46,7 @@ def chat():
 
 def ask(chat):
     (prompt,) = chat.request("pumps", "Cats purr.", "Pumps move water.").texts
-    return chat.model.replies([prompt], True)[0]
+    return chat.model.replies([prompt], COMPARISON)[0]
 
 
 def test_a_thought_that_the_template_opens_is_closed(chat, monkeypatch):

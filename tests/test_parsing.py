@@ -3,7 +3,7 @@ import math
 import pytest
 
 from prp_active.evidence import Evidence
-from prp_active.judges.parsing import finds_a_tie, read_alternatives, read_text
+from prp_active.judges.forms import COMPARISON, RATING
 
 
 @pytest.mark.parametrize(
@@ -40,10 +40,10 @@ from prp_active.judges.parsing import finds_a_tie, read_alternatives, read_text
     ],
 )
 def test_verdicts(text):
-    assert read_text(text, True) == Evidence.verdict(False)
+    assert COMPARISON.read_text(text) == Evidence.verdict(False)
     mirrored = text.translate(str.maketrans("ABb", "BAa")).replace("Bnswer", "Answer")
     if len(text) < 10:
-        assert read_text(mirrored, True) == Evidence.verdict(True)
+        assert COMPARISON.read_text(mirrored) == Evidence.verdict(True)
 
 
 @pytest.mark.parametrize(
@@ -72,17 +72,17 @@ def test_verdicts(text):
     ],
 )
 def test_no_evidence(text):
-    assert read_text(text, True) is None
+    assert COMPARISON.read_text(text) is None
 
 
 def test_yes_and_no():
-    found = [read_text(text, False) for text in ("**Yes**", "No, it does not.", "No idea", "A")]
+    found = [RATING.read_text(text) for text in ("**Yes**", "No, it does not.", "No idea", "A")]
     assert found == [Evidence.verdict(True), Evidence.verdict(False), None, None]
 
 
 def test_an_announced_yes_or_no():
     texts = "It names the part. The answer is yes.", "Hmm.\nAnswer: No"
-    found = [read_text(text, False) for text in (*texts, "The answer is not here.")]
+    found = [RATING.read_text(text) for text in (*texts, "The answer is not here.")]
     assert found == [Evidence.verdict(True), Evidence.verdict(False), None]
 
 
@@ -91,12 +91,12 @@ def logs(**chances):
 
 
 def test_spellings_of_a_label_add_up():
-    found = read_alternatives(logs(The=0.2, A=0.4, _A=0.2, B=0.2), True)
+    found = COMPARISON.read_alternatives(logs(The=0.2, A=0.4, _A=0.2, B=0.2))
     assert found == pytest.approx((math.log(3), 0))
 
 
 def test_a_missing_label_is_a_bound():
-    found = read_alternatives([*logs(B=0.8, The=0.1, It=0.01), ("A", -9999.0)], True)
+    found = COMPARISON.read_alternatives([*logs(B=0.8, The=0.1, It=0.01), ("A", -9999.0)])
     assert found == pytest.approx((-math.log(80), -1))
 
 
@@ -109,11 +109,13 @@ def test_a_missing_label_is_a_bound():
     ],
 )
 def test_alternatives_without_a_choice(alternatives):
-    assert read_alternatives(alternatives, True) is None
+    assert COMPARISON.read_alternatives(alternatives) is None
 
 
 def test_a_tie_is_told_from_a_refusal():
     ties = ["Neither", "**Both** are fine.", "Passage A and Passage B are equally relevant."]
-    assert all(finds_a_tie(text, ()) for text in ties)
-    assert finds_a_tie("Ne", logs(Neither=0.9, A=0.05))
-    assert not any(finds_a_tie(text, ()) for text in ("", "I'm sorry", "<think>Neither, hmm"))
+    assert all(COMPARISON.read_undecided(text, ()) for text in ties)
+    assert COMPARISON.read_undecided("Ne", logs(Neither=0.9, A=0.05))
+    assert not any(
+        COMPARISON.read_undecided(text, ()) for text in ("", "I'm sorry", "<think>Neither, hmm")
+    )

@@ -26,6 +26,7 @@ from prp_active.features.first_stage import build_prior
 from prp_active.features.similarity import embedding_similarity, lexical_similarity
 from prp_active.features.text import with_metadata
 from prp_active.judges.base import Request, Setting
+from prp_active.judges.forms import COMPARISON, RATING
 from prp_active.model.arrays import Floats
 from prp_active.result import Result, StopReason
 from prp_active.runtime.blas import one_blas_thread
@@ -105,7 +106,7 @@ class Driver:
                 raise JudgeError(
                     f"{judge.name} can read none of the passages; use a multilingual model"
                 )
-        can_rate = judge.rates_passages and self._options.strategy.rates_passages
+        can_rate = RATING in judge.forms and self._options.strategy.rates_passages
         if len(items.indexes) < (1 if can_rate else 2):
             return
         judge.check_query(query)
@@ -179,7 +180,7 @@ class Driver:
             similarity=similarity,
             covariates=covariates.measure(options.covariates, [self._texts[i] for i in indexes]),
             profile=options.profile,
-            can_rate=options.judge.rates_passages,
+            can_rate=RATING in options.judge.forms,
             rates_worth=options.judge.compares_relevance,
             needs_relevance=options.min_relevance is not None,
         )
@@ -258,7 +259,7 @@ class Driver:
     def _prefers_nothing(self) -> bool:
         """Whether every comparison was a tie, and no passage was rated relevant."""
         answers = self._dispatcher.evidence.items()
-        return any(request.is_pair for request, _ in answers) and all(
-            evidence == TIE if request.is_pair else evidence.lean < 0
+        return any(request.form == COMPARISON for request, _ in answers) and all(
+            evidence == TIE if request.form == COMPARISON else evidence.lean < 0
             for request, evidence in answers
         )

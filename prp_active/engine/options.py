@@ -9,6 +9,7 @@ from prp_active.errors import check_choice, check_count, check_positive
 from prp_active.features.covariates import Covariate
 from prp_active.features.first_stage import PRIORS, Scorer
 from prp_active.judges.base import Judge
+from prp_active.judges.forms import RATING
 from prp_active.model.profile import Profile
 from prp_active.strategies.base import Strategy
 
@@ -48,7 +49,7 @@ class Options:
         if self.min_relevance is not None:
             if not 0 <= self.min_relevance <= 1:
                 raise ValueError(f"min_relevance must be within 0..1, not {self.min_relevance}")
-            if not (self.strategy.rates_passages and self.judge.rates_passages):
+            if not (self.strategy.rates_passages and RATING in self.judge.forms):
                 raise ValueError(
                     "min_relevance needs the default strategy or hybrid, and a judge that can "
                     "rate a passage: a model with no whole prompt of yours, or a function with a "

@@ -1,7 +1,8 @@
-"""Terms and sentences, in languages with and without spaces."""
+"""Terms, sentences and tokens, in languages with and without spaces."""
 
 from __future__ import annotations
 
+import math
 import re
 import string
 import unicodedata
@@ -35,6 +36,12 @@ def terms(text: str) -> list[str]:
 def _characters_and_pairs(match: re.Match[str]) -> str:
     run = match[0]
     return f" {' '.join([*run, *map(str.__add__, run, run[1:])])} "
+
+
+def estimate_tokens(text: str) -> int:
+    """A token is about four ASCII characters, or two and a half bytes of any other script."""
+    plain = len(text.encode("ascii", errors="ignore"))
+    return math.ceil(plain / 4 + (len(text.encode(errors="replace")) - plain) / 2.5)
 
 
 def with_metadata(text: str, metadata: str) -> str:

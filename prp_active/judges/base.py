@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+import sys
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 from prp_active.errors import check_count, check_positive
 from prp_active.evidence import Evidence
 from prp_active.features.boilerplate import Boilerplate
-from prp_active.features.text import with_metadata
+from prp_active.features.text import estimate_tokens, with_metadata
+from prp_active.judges.forms import COMPARISON, Form
 
 DEFAULT_CONCURRENCY = 32
 #: The kinds of `CallFailed` that the throttle learns from.
@@ -23,6 +26,8 @@ class Setting(NamedTuple):
     metadata: str = ""
     shared_text: Boilerplate = Boilerplate()
     shared_metadata: Boilerplate = Boilerplate()
+    #: What a token budget leaves for it.
+    most_tokens: int = sys.maxsize
 
 
 BARE = Setting()
@@ -32,7 +37,7 @@ class Request(NamedTuple):
     """One call's content. Equal requests have equal answers, so this is also the cache's key."""
 
     texts: tuple[str, ...]
-    is_pair: bool
+    form: Form
 
 
 class Quota(NamedTuple):
@@ -98,9 +103,9 @@ class Adapted(Exception):
 class Judge(ABC):
     """Subclasses implement `ask`. The budget, retries, cache and limit are applied around it."""
 
-    #: Whether it can also say if a single passage is relevant.
-    rates_passages = False
-    #: Whether its comparisons are of that relevance, and not by a criterion of the user's own.
+    #: The kinds of question that it can answer.
+    forms: Sequence[Form] = (COMPARISON,)
+    #: Whether its comparisons are of relevance, and not by a criterion of the user's own.
     compares_relevance = True
     #: Whether a server that may limit its rate answers it, so that it starts slowly.
     is_hosted = False
@@ -166,8 +171,25 @@ class Judge(ABC):
         """A passage as it will appear in requests."""
         return with_metadata(text, setting.metadata)
 
+    def form_for(self, size: int) -> Form:
+        for form in self.forms:
+            if len(form.slots) == size:
+                return form
+        raise ValueError(f"{self.name} cannot be asked about {size} passages at once")
+
+    def reworded(self, criterion: str) -> Self:
+        """A twin that writes its requests by another criterion. This judge still sends them."""
+        raise ValueError(f"{self.name} asks its own question; it takes no criterion")
+
     def request(self, query: str, *shown: str) -> Request:
-        return Request((query, *shown), is_pair=len(shown) == 2)
+        return Request((query, *shown), self.form_for(len(shown)))
+
+    def count_tokens(self, text: str) -> int:
+        return estimate_tokens(text)
+
+    def count_prompt(self, request: Request) -> int:
+        """The request's prompt tokens, as far as they can be counted before it is sent."""
+        return sum(map(self.count_tokens, request.texts))
 
     @abstractmethod
     async def ask(self, request: Request) -> Reply:

@@ -18,6 +18,7 @@ from prp_active.judges.base import (
     Reply,
     Request,
 )
+from prp_active.judges.forms import FORMS
 from prp_active.judges.hosted import faults
 
 _HUNG_SECONDS = 30.0
@@ -51,7 +52,7 @@ class FunctionJudge(Judge):
         self._fingerprint = name and f"function:{name}"
         # A limit of the user's may be all that keeps the function safe.
         self._is_limit_strict = max_concurrency is not None
-        self.rates_passages = callable(getattr(function, "relevance", None))
+        self.forms = [form for form in FORMS if callable(getattr(function, form.method, None))]
 
     def fingerprint(self) -> str:
         return self._fingerprint or super().fingerprint()
@@ -77,7 +78,7 @@ class FunctionJudge(Judge):
         return Reply(Evidence.from_probability(float(value)))
 
     async def _call(self, request: Request) -> Any:
-        function = self._function if request.is_pair else self._function.relevance
+        function = getattr(self._function, request.form.method)
         running: set[object] = runtime.resource(self, "running", set)
         if len(running) >= (1 + _MOST_HUNG) * self.max_concurrency:
             advice = "give the function's own requests a timeout"

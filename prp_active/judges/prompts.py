@@ -4,19 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-import string
-from dataclasses import dataclass
+from typing import Self
 
 from prp_active.judges.base import BARE, DEFAULT_CONCURRENCY, Judge, Request, Setting
 from prp_active.judges.excerpt import ending, excerpt_with_metadata
+from prp_active.judges.forms import FORMS, Wording
 
-PAIR = (
-    "Which passage is {criterion} the query {query}?\n\n"
-    "Passage A: {first}\n\nPassage B: {second}\n\n{reply}"
-)
-SINGLE = "Query: {query}\n\nPassage: {first}\n\nDoes the passage answer the query? Say Yes or No."
-
-_FIELD = re.compile(r"\{(query|first|second|criterion|reply)\}")
+_FIELD = re.compile(r"\{(\w+)\}")
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff\ud800-\udfff]")
 _LABEL = re.compile(r"(passage\s{1,8}[AB])[\s*]{0,8}:", re.IGNORECASE)
 # A server does not say which tokens are special, so these are those of the usual chat templates.
@@ -25,7 +19,6 @@ _CONTROL_TOKENS = re.compile(
     r"|</?(?:s|think|tool_call|tool_response)>|<(?:bos|eos|pad|sop|eop)>"
     r"|\[/?(?:INST|SYSTEM_PROMPT|THINK|TOOL_CALLS|TOOL_RESULTS|AVAILABLE_TOOLS|gMASK)\]"
 )
-_DIGITS_AND_SIGNS = (string.digits + string.punctuation + "\n").encode()
 _QUERY_TOKENS = 600
 
 
@@ -33,33 +26,6 @@ def defuse(text: str, control_tokens: re.Pattern[str] = _CONTROL_TOKENS) -> str:
     """The same text, except for what could end a chat turn or pass for a passage's label."""
     labelled = _LABEL.sub(r"(\1)", _INVISIBLE.sub(" ", text))
     return control_tokens.sub(lambda token: f"{token[0][0]} {token[0][1:]}", labelled).strip()
-
-
-def estimate_tokens(text: str) -> int:
-    """Four bytes a token holds roughly for words; a digit or a sign is often one by itself."""
-    encoded = text.encode(errors="replace")
-    others = len(encoded.translate(None, _DIGITS_AND_SIGNS))
-    return len(encoded) - others + -(-others // 4)
-
-
-@dataclass(frozen=True)
-class Wording:
-    """The question to ask: the default, the user's criterion, or the user's whole prompt."""
-
-    criterion: str | None = None
-    prompt: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.criterion is not None and self.prompt is not None:
-            raise ValueError("give a criterion or a whole prompt, not both")
-        if self.criterion is not None and not self.criterion.strip():
-            raise ValueError('criterion is empty; it completes "Which passage is ...?"')
-        for field in ("{first}", "{second}"):
-            if self.prompt is not None and self.prompt.count(field) != 1:
-                raise ValueError(
-                    f"prompt must hold {field} once: it shows {{first}} as A and {{second}} as B, "
-                    "and may show {query}"
-                )
 
 
 class PromptJudge(Judge):
@@ -74,13 +40,18 @@ class PromptJudge(Judge):
         self, name: str, wording: Wording, max_concurrency: int = DEFAULT_CONCURRENCY
     ) -> None:
         super().__init__(name, max_concurrency)
-        self.wording = wording
-        # A whole prompt of the user's own is the only one that is sent.
-        self.rates_passages = wording.prompt is None
-        self.compares_relevance = wording == Wording()
+        self._word(wording)
 
-    def count_tokens(self, text: str) -> int:
-        return estimate_tokens(text)
+    def _word(self, wording: Wording) -> None:
+        self.wording = wording
+        self.forms = [form for form in FORMS if form.template(wording)]
+        self.compares_relevance = wording.is_about_relevance
+
+    def reworded(self, criterion: str) -> Self:
+        twin = object.__new__(type(self))  # Not `copy`, which would go through pickling's hooks.
+        vars(twin).update(vars(self))
+        twin._word(Wording(criterion, self.wording.prompt))
+        return twin
 
     def query_allowance(self) -> int:
         return _QUERY_TOKENS
@@ -92,20 +63,20 @@ class PromptJudge(Judge):
         return ending(query, self.query_allowance(), self.count_tokens)
 
     def show(self, query: str, text: str, setting: Setting = BARE) -> str:
-        allowance = self.passage_allowance(query)
+        allowance = min(self.passage_allowance(query), setting.most_tokens)
         return excerpt_with_metadata(query, text, allowance, self.count_tokens, setting)
 
     def quote(self, text: str) -> str:
         return json.dumps(defuse(text), ensure_ascii=False)
 
     def request(self, query: str, *shown: str) -> Request:
-        criterion = self.wording.criterion
-        fields = {
-            "query": self.quote(query),
-            "criterion": f"{criterion}, given" if criterion else "more relevant to",
-            "reply": self.reply_format,
-            **dict(zip(("first", "second"), map(self.quote, shown), strict=False)),
-        }
-        is_pair = len(shown) == 2
-        template = (self.wording.prompt or PAIR) if is_pair else SINGLE
-        return Request((_FIELD.sub(lambda field: fields[field[1]], template),), is_pair)
+        form, criterion = self.form_for(len(shown)), self.wording.criterion
+        fields = {"query": self.quote(query), "reply": self.reply_format}
+        fields |= zip(form.slots, map(self.quote, shown), strict=True)
+        if criterion:
+            fields |= {
+                "criterion": " ".join(defuse(criterion).split()),
+                "task": self.quote(criterion),
+            }
+        template = form.template(self.wording) or ""
+        return Request((_FIELD.sub(lambda field: fields.get(field[1], field[0]), template),), form)

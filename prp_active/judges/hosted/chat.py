@@ -7,15 +7,17 @@ from typing import TypedDict, Unpack
 
 from prp_active.errors import JudgeError, check_count
 from prp_active.judges.base import Adapted, Concurrency, Reply, Request
+from prp_active.judges.forms import Wording
 from prp_active.judges.hosted.completion import Completion
 from prp_active.judges.hosted.faults import Fault
 from prp_active.judges.hosted.negotiation import Dialect, Negotiation
-from prp_active.judges.prompts import PromptJudge, Wording
+from prp_active.judges.prompts import PromptJudge
 
 __all__ = ["ChatJudge", "ChatOptions", "Completion", "Dialect"]
 
 # Room for the first round over 100 candidates. The throttle finds what the server bears.
 _DEFAULT_CONCURRENCY = 64
+_CHAT_TEMPLATE_TOKENS = 8
 _DEFAULT_TIMEOUT = 30.0
 
 
@@ -66,13 +68,16 @@ class ChatJudge(PromptJudge):
             return super().concurrency()
         return Concurrency(1, hung_after=self.request_timeout / 3)
 
+    def count_prompt(self, request: Request) -> int:
+        return super().count_prompt(request) + _CHAT_TEMPLATE_TOKENS
+
     @abstractmethod
     async def complete(self, prompt: str, dialect: Dialect) -> Completion:
         """Send one request, within `request_timeout`."""
 
     async def ask(self, request: Request) -> Reply:
         dialect, completion = await self._completion(request.texts[0])
-        evidence = completion.evidence(request.is_pair, self._has_read_logprobs)
+        evidence = completion.evidence(request.form, self._has_read_logprobs)
         tokens = completion.prompt_tokens, completion.completion_tokens
         reply = Reply(evidence, *tokens, completion.quota)
         needs_room = evidence is None and completion.is_cut_short

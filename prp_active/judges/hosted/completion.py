@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from prp_active.evidence import TIE, Evidence
+from prp_active.evidence import Evidence
 from prp_active.judges import parsing
 from prp_active.judges.base import Quota
+from prp_active.judges.forms import Form
 
 _CUT_SHORT = frozenset({"length", "max_tokens", "max_output_tokens", "model_length"})
 _MOST_LEAD_TOKENS = 4
@@ -29,18 +30,17 @@ class Completion(NamedTuple):
         is_unspoken = self.is_cut_short and not self.text
         return self.has_reasoning or is_unspoken or parsing.has_thought(self.text)
 
-    def evidence(self, is_pair: bool, trusts_a_lone_a: bool = True) -> Evidence | None:
+    def evidence(self, form: Form, trusts_a_lone_a: bool = True) -> Evidence | None:
         """From the alternatives where they are of the verdict, and otherwise from the text."""
         is_thinking = self.has_reasoning or parsing.has_thought(self.text)
         alternatives = () if is_thinking else self.alternatives
         if not parsing.opens_with_an_article(self.text):  # noqa: SIM102
-            if evidence := parsing.read_alternatives(alternatives, is_pair):
+            if evidence := form.read_alternatives(alternatives):
                 return evidence
         # Cut off, it may be the start of "A good question".
         if self.is_cut_short and self.text.strip() == "A" and not trusts_a_lone_a:
             return None
-        is_tie = is_pair and parsing.finds_a_tie(self.text, alternatives)
-        return parsing.read_text(self.text, is_pair) or (TIE if is_tie else None)
+        return form.read_text(self.text) or form.read_undecided(self.text, alternatives)
 
 
 def is_cut_short(*reasons: object) -> bool:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from prp_active import runtime
 from prp_active.errors import UnreadableQueryError, check_choice, check_count, needs_extra
 from prp_active.judges.base import Reply, Request
-from prp_active.judges.prompts import PromptJudge, Wording, defuse
+from prp_active.judges.forms import Wording
+from prp_active.judges.prompts import PromptJudge, defuse
 
 if TYPE_CHECKING:
     from prp_active.judges.local.model import LocalModel
@@ -84,6 +85,9 @@ class LocalJudge(PromptJudge):
 
     def count_tokens(self, text: str) -> int:
         return self.model.vocabulary.count_tokens(text)
+
+    def count_prompt(self, request: Request) -> int:
+        return len(self.model.vocabulary.encode(request.texts, request.form)[0])
 
     def query_allowance(self) -> int:
         return min(super().query_allowance(), self.model.vocabulary.context // 3)

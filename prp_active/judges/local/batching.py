@@ -9,11 +9,12 @@ from concurrent.futures import Executor, Future
 from typing import NamedTuple
 
 from prp_active.judges.base import Reply, Request
+from prp_active.judges.forms import Form
 from prp_active.runtime.deadline import Deadline
 from prp_active.runtime.fair_queue import FairQueue
 
-# (prompts, is_pair) -> replies
-Answerer = Callable[[Sequence[str], bool], list[Reply]]
+# (prompts, form) -> replies
+Answerer = Callable[[Sequence[str], Form], list[Reply]]
 # A batch is answered whole or not at all, and its time is only an estimate.
 _SHARE_OF_TIME_LEFT = 0.5
 
@@ -39,11 +40,11 @@ class Batcher:
 
     def _answer_batch(self, replies: Answerer) -> None:
         batch = self._take_batch()
-        for is_pair in {each.request.is_pair for each in batch}:
-            alike = [each for each in batch if each.request.is_pair == is_pair]
+        for form in {each.request.form for each in batch}:
+            alike = [each for each in batch if each.request.form == form]
             prompts, started = [each.request.texts[0] for each in alike], time.monotonic()
             try:
-                results = replies(prompts, is_pair)
+                results = replies(prompts, form)
             except Exception as error:
                 for each in alike:
                     each.reply.set_exception(error)

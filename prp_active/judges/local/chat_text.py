@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from prp_active.judges.base import Reply
+from prp_active.judges.forms import Form
 from prp_active.judges.hosted.completion import Completion
 from prp_active.judges.hosted.negotiation import TEXT_TOKENS
 
@@ -29,7 +30,7 @@ class ChatText:
         return turn + lead
 
     @torch.inference_mode()
-    def written_reply(self, ids: list[int], is_pair: bool) -> Reply:
+    def written_reply(self, ids: list[int], form: Form) -> Reply:
         prompt = torch.tensor([ids], device=self._model.device)
         written = self._model.generate(
             prompt,
@@ -38,4 +39,4 @@ class ChatText:
             do_sample=False,
         )[0, len(ids) :]
         text = self._tokenizer.decode(written, skip_special_tokens=True)
-        return Reply(Completion(text).evidence(is_pair), len(ids), len(written))
+        return Reply(Completion(text).evidence(form), len(ids), len(written))

@@ -25,6 +25,7 @@ from prp_active import runtime
 from prp_active.errors import JudgeError
 from prp_active.evidence import Evidence
 from prp_active.judges.base import Reply, Request
+from prp_active.judges.forms import Form
 from prp_active.judges.local import stock, t5
 from prp_active.judges.local.batching import Batcher
 from prp_active.judges.local.chat_text import ChatText
@@ -131,9 +132,9 @@ class LocalModel:
     async def answer(self, request: Request) -> Reply:
         return await self._batcher.answer(request, self._worker(), self.replies)
 
-    def replies(self, prompts: Sequence[str], is_pair: bool) -> list[Reply]:
-        lead, labels = self.vocabulary.labels[is_pair]
-        inputs = self.vocabulary.encode(prompts, is_pair)
+    def replies(self, prompts: Sequence[str], form: Form) -> list[Reply]:
+        lead, labels = self.vocabulary.labels[form]
+        inputs = self.vocabulary.encode(prompts, form)
         if self._chat:
             inputs = [self._chat.past_thought(ids, lead) for ids in inputs]
         with quick_attention(self.device):
@@ -143,7 +144,7 @@ class LocalModel:
             if not math.isfinite(first - second):
                 replies.append(Reply(None, len(ids), 1))
             elif self._chat and math.exp(first) + math.exp(second) <= LEAST_LABEL_CHANCE:
-                replies.append(self._chat.written_reply(ids[: len(ids) - len(lead)], is_pair))
+                replies.append(self._chat.written_reply(ids[: len(ids) - len(lead)], form))
             else:
                 replies.append(Reply(Evidence(first - second), len(ids), 1))
         return replies

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from prp_active.errors import JudgeError
+from prp_active.judges.forms import COMPARISON, FORMS, Form
 
 # T5 has relative positions, and Flan-T5 was tuned on inputs of this length.
 _CONTEXT_WITHOUT_POSITIONS = 2048
@@ -34,10 +35,7 @@ class Vocabulary:
         self.context: int = getattr(
             text_config, "max_position_embeddings", _CONTEXT_WITHOUT_POSITIONS
         )
-        self.labels = {
-            True: self._labels("Passage A", "Passage B"),
-            False: self._labels("Yes", "No"),
-        }
+        self.labels = {form: self._labels(*form.replies) for form in FORMS}
         added = tokenizer.added_tokens_decoder.values()
         special = {token.content for token in added if token.special and len(token.content) > 1}
         self.control_tokens = re.compile("|".join(map(re.escape, sorted(special))) or "(?!)")
@@ -64,9 +62,9 @@ class Vocabulary:
 
     def _room(self, question: str) -> int:
         """The tokens of context that a pair's prompt, still without its passages, leaves."""
-        return self.context - len(self.encode([question], is_pair=True)[0])
+        return self.context - len(self.encode([question], COMPARISON)[0])
 
-    def encode(self, prompts: Sequence[str], is_pair: bool) -> list[list[int]]:
+    def encode(self, prompts: Sequence[str], form: Form) -> list[list[int]]:
         """The model's inputs; a chat model's end with the lead of its answer."""
         if not self.is_chat:
             return self._ids([*prompts], special=True)
@@ -76,7 +74,7 @@ class Vocabulary:
             enable_thinking=False,
             tokenize=False,
         )
-        return [ids + self.labels[is_pair].lead for ids in self._ids(turns)]
+        return [ids + self.labels[form].lead for ids in self._ids(turns)]
 
     def can_read(self, text: str) -> bool:
         """False where much of the text is in words with a letter that has no token."""

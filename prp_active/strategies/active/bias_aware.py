@@ -206,13 +206,13 @@ class PosteriorSearch(Search):
         return _distinct(pairs[at] for at in np.argsort(-upsets, kind="stable") if is_open[at])
 
     def tell(self, answers: Sequence[Answer]) -> None:
-        for shown, evidence in answers:
-            if evidence:
-                self._is_read[list(shown)] = True
-                if len(shown) == 1:
-                    self._ratings[shown[0]] = evidence
+        for answer in answers:
+            if answer.evidence:
+                self._is_read[list(answer.shown)] = True
+                if answer.is_rating:
+                    self._ratings[answer.shown[0]] = answer.evidence
         belief = self.belief
-        belief.update([one for one in answers if self._task.rates_worth or len(one.shown) == 2])
+        belief.update([one for one in answers if self._task.rates_worth or not one.is_rating])
         if self._schedule.reads_all:
             self._contenders = knockout.contenders(belief)
             self._schedule.are_verdicts |= knockout.are_verdicts(belief, self._contenders)
@@ -255,8 +255,9 @@ def _distinct(questions: Iterable[Question]) -> list[Question]:
 
 def _win_rates(answers: Sequence[Answer], size: int) -> Floats:
     wins, games = np.full(size, 0.5), np.ones(size)
-    for shown, evidence in answers:
-        if evidence and len(shown) == 2:
-            wins[list(shown)] += evidence.probability, 1 - evidence.probability
-            games[list(shown)] += 1
+    for answer in answers:
+        if answer.evidence and not answer.is_rating:
+            chance = answer.evidence.probability
+            wins[list(answer.shown)] += chance, 1 - chance
+            games[list(answer.shown)] += 1
     return np.asarray(wins / games)

@@ -51,7 +51,7 @@ def _by_stride(items: list[int]) -> list[Question]:
 
 def reversals(answers: Sequence[Answer], asked: Counts) -> list[Question]:
     """While every comparison has the same answer, only a reversal shows that the judge reads."""
-    pairs = [answer for answer in answers if len(answer.shown) == 2]
+    pairs = [answer for answer in answers if not answer.is_rating]
     given = {answer.evidence for answer in pairs}
     if len(given) != 1 or given == {TIE}:
         return []
@@ -84,7 +84,7 @@ def contenders(belief: Belief) -> Contenders:
 
 
 def _is_decided(answer: Answer) -> bool:
-    return len(answer.shown) == 2 and answer.evidence != TIE
+    return not answer.is_rating and answer.evidence != TIE
 
 
 def are_verdicts(belief: Belief, unbeaten: Contenders) -> bool:

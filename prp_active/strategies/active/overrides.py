@@ -20,9 +20,9 @@ LEAST_LOOPS = 12
 
 def says_nothing(answers: Sequence[Answer]) -> bool:
     """Whether the judge gives one answer whatever it is shown, even a pair in reverse."""
-    pairs = [answer for answer in answers if len(answer.shown) == 2]
+    pairs = [answer for answer in answers if not answer.is_rating]
     given = {answer.evidence for answer in pairs}
-    ratings = {evidence for shown, evidence in answers if len(shown) == 1}
+    ratings = {answer.evidence for answer in answers if answer.is_rating}
     if given == {TIE}:
         return len(ratings) < 2
     has_reversal = len({frozenset(answer.shown) for answer in pairs}) < len(pairs)
@@ -37,8 +37,9 @@ def firm_wins(belief: Belief) -> set[Win]:
     """
     by_pair: defaultdict[Win, list[float]] = defaultdict(list)
     capped = np.nan_to_num(belief.margins(), posinf=_VERDICT_LOGIT, neginf=-_VERDICT_LOGIT)
-    for (shown, _), margin in zip(belief.answers, capped.tolist(), strict=True):
-        if len(shown) == 2:
+    for answer, margin in zip(belief.answers, capped.tolist(), strict=True):
+        if not answer.is_rating:
+            shown = answer.shown
             by_pair[min(shown), max(shown)].append(margin if shown[0] < shown[1] else -margin)
     confident, confirmed, is_torn = set(), set(), False
     for pair, margins in by_pair.items():

@@ -1,0 +1,10 @@
+"""The kinds of question that a judge can be asked, one a file."""
+
+from prp_active.judges.forms.base import Form
+from prp_active.judges.forms.comparison import COMPARISON
+from prp_active.judges.forms.rating import RATING
+from prp_active.judges.forms.wording import Wording
+
+FORMS: tuple[Form, ...] = COMPARISON, RATING
+
+__all__ = ["COMPARISON", "FORMS", "RATING", "Form", "Wording"]
