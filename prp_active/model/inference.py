@@ -53,6 +53,10 @@ NO_TAILS = Tails(0, 0.5, 0.0, 1.0)
 
 
 def condition(prior: Gaussian, rows: Floats, values: Floats, precisions: Floats) -> Gaussian:
+    """The posterior of N(m, C), given values y = Hx + noise with these precisions P.
+
+    With S = HCH' + P^-1, its mean is m + CH' S^-1 (y - Hm) and its covariance C - CH' S^-1 HC.
+    """
     return _updated(prior, *_whitened(prior, rows, values, precisions))
 
 
@@ -128,7 +132,11 @@ def fit_probit(prior: Gaussian, seen: Observations, noise: float) -> Gaussian:
 
 
 def _bound_sites(posterior: Gaussian, seen: Observations, sites: Floats, noises: Floats) -> Floats:
-    """One damped step for the values and precisions that stand in for bounds."""
+    """One damped step for the values and precisions that stand in for bounds.
+
+    For a cavity N(m, v), with s^2 = v + noise^2, z = side (m - bound) / s and r = pdf(z) / cdf(z),
+    the tilted mean is m + side v r / s and the tilted variance v - v^2 r (r + z) / s^2.
+    """
     (mean, variance), sides = _marginals(posterior, seen.rows), seen.bounds
     values, precisions = sites
     shift = precisions * values
@@ -145,7 +153,11 @@ def _bound_sites(posterior: Gaussian, seen: Observations, sites: Floats, noises:
 
 
 def _tail_sites(tails: Tails, sites: Floats, rows: Floats, residuals: Floats) -> Floats:
-    """The means and variances of Gaussians that give each tail its true posterior moments."""
+    """The means and variances of Gaussians that give each tail its true posterior moments.
+
+    For a cavity likelihood N(y; t, e), the odds that the tail t was added are its prior odds times
+    N(y; mean, e + variance) / N(y; 0, e). The site is the matched Gaussian over that likelihood.
+    """
     means, variances = sites
     # All else being as it is, the answers measure a tail as `measured`, with variance `error`.
     information = np.einsum("ij,ij->j", rows, rows).clip(_LEAST_PRECISION)
@@ -163,7 +175,11 @@ def _tail_sites(tails: Tails, sites: Floats, rows: Floats, residuals: Floats) ->
 
 
 def fit_logistic(prior: Gaussian, seen: Observations) -> Gaussian:
-    """The mode and its curvature, where an exact logit counts as a fractional win."""
+    """The mode and its curvature, where an exact logit counts as a fractional win.
+
+    Newton's method: with p = expit(f), a step conditions on f + (win - p) / w at precision
+    w = p (1 - p).
+    """
     is_bound = seen.bounds != 0
     wins = np.where(is_bound, seen.bounds > 0, special.expit(seen.values))
     limits = np.where(is_bound, seen.values, 0.0)
@@ -186,7 +202,11 @@ def _marginals(posterior: Gaussian, rows: Floats) -> tuple[Floats, Floats]:
 def log_evidence(
     prior: Gaussian, rows: Floats, logits: Floats, scales: Floats, noises: Floats
 ) -> Floats:
-    """The log-likelihood of exact logits, for every scale (first axis) and noise (second)."""
+    """The log-likelihood of exact logits, for every scale (first axis) and noise (second).
+
+    It is log N(logits; scale Hm, scale^2 (HCH' + noise^2 I)), less the constant in 2 pi.
+    One eigendecomposition of HCH' serves the whole grid.
+    """
     spectrum, basis = np.linalg.eigh(rows @ prior.covariance @ rows.T)
     variances = spectrum.clip(0) + noises[:, None] ** 2
     residuals = (logits / scales[:, None] - rows @ prior.mean) @ basis

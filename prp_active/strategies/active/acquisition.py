@@ -43,7 +43,11 @@ def top_probabilities(belief: Belief, top_n: int, rng: np.random.Generator) -> F
 
 
 def rank_weights(belief: Belief, top_n: int) -> Floats:
-    """How much DCG@k hangs on each score: its density at each rank's edge, times the step there."""
+    """How much DCG@k hangs on each score: the slope of its expected discount, summing to 1.
+
+    weight[i] ~ sum over ranks r of (discount[r] - discount[r + 1]) N(edge[r]; mean[i], var[i]),
+    where edge[r] is the score that r candidates are expected to pass.
+    """
     size = belief.size
     means, covariance = belief.scores(), belief.posterior.covariance[:size, :size]
     # Ranks depend only on differences from the crowd.
@@ -71,6 +75,10 @@ def for_dcg(
 
     `asked[a, b]` counts a pair's calls, and its diagonal those about a single candidate, which
     cost `single_cost` of a pair's tokens. They add to what the round's `planned` ones will teach.
+
+    With C the covariance of the rows, R their covariance with the centred scores and W the rank
+    weights, let `impact` M = R W R'. An answer about the gap g = e[a] - e[b] lowers the weighted
+    variance by s g'Mg, where s = information / (g'Cg + noise^2).
     """
     weights, size = rank_weights(belief, top_n), belief.size
     expected = _expected_covariance(belief, planned)
@@ -79,10 +87,12 @@ def for_dcg(
     # "Is it relevant?" compares a candidate with the judge's threshold, here one more candidate.
     # A few answers locate that, so it is planned for as if it were the leaders' mean.
     rows = np.vstack([belief.design_matrix[active], weights @ belief.design_matrix])
-    reach = rows @ expected
-    covariance = reach @ rows.T
-    on_scores = reach[:, :size] - (reach[:, :size] @ weights)[:, None]
-    impact = (on_scores * weights) @ on_scores.T
+    cov_with_parameters = rows @ expected
+    covariance = cov_with_parameters @ rows.T
+    cov_with_scores = (
+        cov_with_parameters[:, :size] - (cov_with_parameters[:, :size] @ weights)[:, None]
+    )
+    impact = (cov_with_scores * weights) @ cov_with_scores.T
 
     times = asked[np.ix_(active, active)]
     value = np.zeros_like(covariance)
@@ -90,11 +100,13 @@ def for_dcg(
     if single_cost:
         value[:-1, -1] = (times.diagonal() == 0) / single_cost
     noise = belief.noise**2
-    information = _information(belief, rows @ belief.posterior.mean, _gaps(covariance) + noise)
+    information = _information(
+        belief, rows @ belief.posterior.mean, _gap_variances(covariance) + noise
+    )
     value *= information
     for _ in range(count):
-        variances = _gaps(covariance) + noise
-        gains = _gaps(impact)
+        variances = _gap_variances(covariance) + noise
+        gains = _gap_variances(impact)
         gains += _TINY  # Where nothing is left to learn, a pair not yet asked still wins.
         gains *= value
         gains /= variances
@@ -105,10 +117,13 @@ def for_dcg(
         yield (int(active[a]),) if is_single else (int(active[a]), int(active[b]))
         value[a, b] = 0
         step = information[a, b] / variances[a, b]
-        moved, felt = covariance[a] - covariance[b], impact[a] - impact[b]
-        felt = step * (felt - 0.5 * step * (felt[a] - felt[b]) * moved)
-        _subtract(impact, [moved, felt], [felt, moved])
-        _subtract(covariance, [moved], [step * moved])
+        # With c = Cg and m = Mg, the answer leaves C - s cc' and R - s c g'R, and so
+        # M - s (cm' + mc') + s^2 (g'm) cc' = M - cu' - uc', where u = s (m - s (g'm) c / 2).
+        cov_with_gap, impact_with_gap = covariance[a] - covariance[b], impact[a] - impact[b]
+        gap_impact = impact_with_gap[a] - impact_with_gap[b]
+        update = step * (impact_with_gap - 0.5 * step * gap_impact * cov_with_gap)
+        _subtract(impact, [cov_with_gap, update], [update, cov_with_gap])
+        _subtract(covariance, [cov_with_gap], [step * cov_with_gap])
 
 
 def _expected_covariance(belief: Belief, questions: Sequence[Question]) -> Floats:
@@ -125,8 +140,8 @@ def _subtract(symmetric: Floats, left: list[Floats], right: list[Floats]) -> Non
     symmetric -= np.array(left).T @ np.array(right)
 
 
-def _gaps(covariance: Floats) -> Floats:
-    """The variance of every difference."""
+def _gap_variances(covariance: Floats) -> Floats:
+    """The variance of every difference: C[a, a] + C[b, b] - 2 C[a, b]."""
     gaps = covariance.diagonal() - covariance
     return gaps + gaps.T
 
@@ -144,20 +159,22 @@ def _information(belief: Belief, means: Floats, variances: Floats) -> Floats:
 def for_membership(belief: Belief, doubt: Floats, asked: Counts, count: int) -> Iterator[Question]:
     """arXiv 2607.02104's rule: outcome variance x gap variance x the two candidates' `doubt`."""
     size, (mean, covariance) = belief.size, belief.posterior
-    looks = belief.design_matrix @ mean
-    outcome = special.expit(looks[:, None] - looks)
+    worths = belief.design_matrix @ mean
+    outcome = special.expit(worths[:, None] - worths)
     information = outcome * (1 - outcome) + 1e-12
     value = np.triu((asked < 2) * information * (doubt[:, None] + doubt + 1e-9), 1)
     for _ in range(count):
-        gains = value * _gaps(covariance[:size, :size]).clip(1e-12)
+        gains = value * _gap_variances(covariance[:size, :size]).clip(1e-12)
         a, b = divmod(int(gains.argmax()), size)
         if not value[a, b]:
             return
         yield a, b
         value[a, b] = 0
         row = belief.design_matrix[a] - belief.design_matrix[b]
-        moved = covariance @ row
-        covariance = covariance - np.outer(moved, moved) / (row @ moved + 1 / information[a, b])
+        # C - cc' / (g'c + 1 / information), with c = Cg.
+        cov_with_gap = covariance @ row
+        variance = row @ cov_with_gap + 1 / information[a, b]
+        covariance = covariance - np.outer(cov_with_gap, cov_with_gap) / variance
 
 
 def round_robin(seats: Indexes) -> Iterator[Question]:
