@@ -9,11 +9,13 @@ import pytest
 from mock_server import HANG
 from soak import soak
 from support import best, passages, soft, wait_until
-from threadpoolctl import threadpool_info
+from threadpoolctl import ThreadpoolController
 
 from prp_active import JudgeError, Reranker
 from prp_active.engine.dispatch import Dispatcher
 from prp_active.judges.base import Adapted, Judge
+from prp_active.runtime.blas import one_blas_thread
+from prp_active.strategies import BiasAware
 
 TEXTS = passages(12)
 
@@ -166,11 +168,45 @@ def test_a_forked_worker(server):
     assert orders.get(timeout=30) == order
 
 
-def test_blas_threads_are_restored():
-    before = threadpool_info()
-    with ThreadPoolExecutor(4) as threads:
-        list(threads.map(Reranker(soft).rerank, "abcdefgh", [TEXTS] * 8))
-    assert threadpool_info() == before
+@pytest.fixture
+def blas_threads():
+    """Reads the sizes of BLAS's thread pools, which start at 2."""
+    pools = ThreadpoolController().select(threading_layer="pthreads").lib_controllers
+    if not pools:
+        pytest.skip("this BLAS has no thread pool of its own")
+
+    def resize(counts):
+        # In a thread that ends, since threadpoolctl heeds only the first live one to set a limit.
+        with ThreadPoolExecutor(1) as thread:
+            list(thread.map(lambda pool, count: pool.set_num_threads(count), pools, counts))
+
+    usual = [pool.num_threads for pool in pools]
+    resize([2] * len(pools))
+    yield lambda: {pool.num_threads for pool in pools}
+    resize(usual)
+
+
+def test_blas_has_one_thread_while_a_strategy_plans(blas_threads):
+    while_planning = set()
+
+    class Watched(BiasAware):
+        def start(self, task):
+            while_planning.update(blas_threads())
+            return super().start(task)
+
+    Reranker(soft, strategy=Watched()).rerank("q", TEXTS)
+    assert (while_planning, blas_threads()) == ({1}, {2})
+
+
+def test_the_last_planner_to_leave_restores_blas_from_any_thread(blas_threads):
+    first, second = one_blas_thread(), one_blas_thread()
+    with ThreadPoolExecutor(1) as other:
+        first.__enter__()
+        other.submit(second.__enter__).result()
+        first.__exit__(None, None, None)
+        during = blas_threads()
+        other.submit(second.__exit__, None, None, None).result()
+    assert (during, blas_threads()) == ({1}, {2})
 
 
 def test_a_short_soak():

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 from threadpoolctl import ThreadpoolController
 
@@ -18,10 +18,17 @@ class _Limit:
     """The setting is the whole process's, so the last planner to leave restores it."""
 
     def __init__(self) -> None:
-        self.pools = ThreadpoolController().select(threading_layer="pthreads")
+        self.pools = ThreadpoolController().select(threading_layer="pthreads").lib_controllers
         self.lock = threading.Lock()
         self.planners = 0
-        self.restore = ExitStack()
+        self.usual_threads: list[int] = []
+
+    def set_threads(self, counts: list[int]) -> None:
+        for pool, count in zip(self.pools, counts, strict=True):
+            pool.set_num_threads(count)
+            # A recent threadpoolctl would now ignore every other thread, and so the last planner.
+            if hasattr(pool, "clear_controlling_thread"):
+                pool.clear_controlling_thread()
 
 
 @contextmanager
@@ -29,7 +36,8 @@ def one_blas_thread() -> Iterator[None]:
     limit = runtime.resource(_Limit, "limit", _Limit)
     with limit.lock:
         if not limit.planners:
-            limit.restore.enter_context(limit.pools.limit(limits=1))
+            limit.usual_threads = [pool.num_threads for pool in limit.pools]
+            limit.set_threads([1] * len(limit.pools))
         limit.planners += 1
     try:
         yield
@@ -37,4 +45,4 @@ def one_blas_thread() -> Iterator[None]:
         with limit.lock:
             limit.planners -= 1
             if not limit.planners:
-                limit.restore.close()
+                limit.set_threads(limit.usual_threads)
