@@ -1,0 +1,44 @@
+"""Files that earlier releases wrote. Never regenerate them: add a folder for a new format.
+
+Each cache holds all 20 ordered pairs of LETTERS, from a function judge named "v1".
+"""
+
+import json
+import shutil
+from dataclasses import asdict
+
+import pytest
+from common import BENCHMARKS
+from support import ROOT, best, passages
+
+from prp_active import Profile, Reranker
+from prp_active.judges import FunctionJudge
+from prp_active.strategies import AllPairs
+
+QUERY, LETTERS = "the last letter", list("acbed")
+FOLDERS = [ROOT / "tests/stored/format-1", BENCHMARKS / "released/c60ef0e"]
+
+
+@pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
+def stored(request):
+    if request.param.is_relative_to(BENCHMARKS) and not request.param.is_dir():
+        pytest.skip(f"there is no {request.param}")
+    return request.param
+
+
+def test_a_cache_answers_every_call(stored):
+    asked = []
+    judge = FunctionJudge(lambda *question: asked.append(question), name="v1")
+    cache = shutil.copyfile(stored / "answers.sqlite", "answers.sqlite")
+    reranker = Reranker(judge, 5, strategy=AllPairs(direction="both"), cache=cache)
+    result = reranker.rerank(QUERY, LETTERS)
+    assert (result.calls, result.cached, asked) == (20, 20, [])
+    assert [hit.text for hit in result.hits] == list("edcba")
+
+
+def test_a_profile_opens_whole_and_is_used(stored, server):
+    path, texts = stored / "judge-profile.json", passages(8)
+    assert {"version": 1, **asdict(Profile.load(path))} == json.loads(path.read_bytes())
+    result = Reranker("openai:m", 3, profile=path).rerank("q", texts)
+    assert result.order[0] == best(texts, 1)[0]
+    assert result.position_bias != Reranker("openai:m", 3).rerank("q", texts).position_bias
