@@ -21,7 +21,7 @@ from prp_active.model.profile import Estimate
         ({"length_bias": 0, "length_is_quality": 0.9}, 0, 0.1),
     ],
 )
-def test_the_gate(world, least, most, is_soft):
+def test_the_bias_test(world, least, most, is_soft):
     opened = [gate_opens(World(seed, is_soft=is_soft, **world)) for seed in range(40)]
     assert least <= np.mean(opened) <= most
 
@@ -75,7 +75,15 @@ def test_the_first_format_opens():
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [('{"version": 2}', "version is 2"), ('{"version": 1, "scale": 0}', "scale"), ("[]", "")],
+    [
+        ('{"version": 2}', "version is 2"),
+        ('{"version": 1, "scale": 0}', "scale"),
+        ("[]", "not a JSON object"),
+        ('{"version": 1, "noise": NaN}', "noise: .*finite"),
+        ('{"version": 1, "scale": "2"}', "scale: .*number"),
+        ('{"version": 1, "sacle": 2}', "sacle"),
+        ('{"version": 1, "covariates": {"length": {"value": 1}}}', "covariates.length.error"),
+    ],
 )
 def test_a_bad_profile(text, message):
     Path("p.json").write_text(text)

@@ -89,8 +89,15 @@ def test_a_run_for_another_corpus(folder):
         load_dataset(folder, folder / "other.run")
 
 
-def test_statistics_agree_with_scipy():
+def test_statistics_agree_with_the_t_distribution():
     gains = np.random.default_rng(0).normal(0.2, 1, 80)
-    reference = stats.ttest_1samp(gains, 0)
-    assert paired_p_value(gains) == pytest.approx(reference.pvalue)
-    assert interval(gains)[1:] == pytest.approx(reference.confidence_interval(), abs=0.02)
+    mean, error = gains.mean(), gains.std(ddof=1) / np.sqrt(80)
+    assert paired_p_value(gains) == pytest.approx(2 * stats.t.sf(mean / error, 79))
+    assert interval(gains) == pytest.approx((mean, mean - 2 * error, mean + 2 * error), abs=0.02)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("gains", "p_value"), [([0.3], 1), ([0.0] * 5, 1), ([0.3] * 5, 0)])
+def test_statistics_of_gains_with_no_spread(gains, p_value):
+    assert paired_p_value(np.array(gains)) == p_value
+    assert interval(np.array(gains)) == pytest.approx([gains[0]] * 3)

@@ -1,5 +1,8 @@
 import ast
+import subprocess
+import sys
 
+import pytest
 from support import ROOT
 
 # A part may import itself and the rows below its own.
@@ -35,3 +38,12 @@ def test_imports_point_one_way():
         others = set(imported_parts(path)) - {own}
         upward += [(path.name, other) for other in others if DEPTH[other] <= DEPTH[own]]
     assert upward == []
+
+
+@pytest.mark.parametrize(
+    ("module", "slow"), [("cli", {"numpy", "pydantic", "rich"}), ("cli.commands", {"scipy.stats"})]
+)
+def test_slow_imports_stay_off_the_common_paths(module, slow):
+    program = f"import sys, prp_active.{module}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert slow & {*loaded} == set()

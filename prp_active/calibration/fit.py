@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import stats
 
 from prp_active.calibration.labels import LabelledPair
 from prp_active.engine.asking import compare
@@ -45,7 +45,11 @@ def calibrate(
     on_progress: Progress | None = None,
     **judge_options: Any,
 ) -> Calibration:
-    """Asks about each (query, better, worse) in both directions: two calls a pair."""
+    """Asks about each (query, better, worse) in both directions: two calls a pair.
+
+    `judge`, `cache` and `judge_options` are as for `Reranker`, and `covariates` are the traits to
+    test for a bias. Returns the profile and the findings. Raises `JudgeError` if the judge fails.
+    """
     distinct = [*dict.fromkeys(LabelledPair(*pair) for pair in pairs)]
     labelled = [pair for pair in distinct if pair.better.strip() != pair.worse.strip()]
     functions = resolve_covariates(covariates)
@@ -79,7 +83,7 @@ def calibrate(
     gaps = {name: better[name] - worse[name] for name in functions}
     biased = {}
     for name, gap in gaps.items():
-        is_biased, finding = _gate(name, gap, agreement, sum(map(np.any, gaps.values())))
+        is_biased, finding = _bias_test(name, gap, agreement, sum(map(np.any, gaps.values())))
         findings.append(finding)
         if is_biased:
             biased[name] = _coefficient(gap, logits, bounds)
@@ -99,7 +103,11 @@ def _too_few(cause: str) -> Calibration:
 
 
 def _mean(values: Floats) -> Estimate:
-    return Estimate(float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values))))
+    return Estimate(float(values.mean()), float(stats.sem(values)))
+
+
+def _two_sided_p_value(z: float) -> float:
+    return float(2 * stats.norm.sf(abs(z)))
 
 
 def _logit_habits(logits: Floats) -> tuple[Profile, list[str]]:
@@ -125,8 +133,8 @@ def _logit_habits(logits: Floats) -> tuple[Profile, list[str]]:
 
 def _verdict_habits(chances: Floats) -> tuple[Profile, list[str]]:
     first = _mean(chances.mean(1))
-    lean = float(special.ndtri(np.clip(first.value, 0.02, 0.98)))
-    density = float(np.exp(-(lean**2) / 2) / np.sqrt(2 * np.pi))
+    lean = float(stats.norm.ppf(np.clip(first.value, 0.02, 0.98)))
+    density = float(stats.norm.pdf(lean))
     return (
         Profile(position_bias=Estimate(_USUAL_GAP * lean, _USUAL_GAP * first.error / density)),
         [
@@ -137,17 +145,17 @@ def _verdict_habits(chances: Floats) -> tuple[Profile, list[str]]:
     )
 
 
-def _gate(name: str, gaps: Floats, agreement: Floats, tests: int) -> tuple[bool, str]:
-    """Open where the judge's errors favour the trait, and so do its answers as a whole.
+def _bias_test(name: str, gaps: Floats, agreement: Floats, tests: int) -> tuple[bool, str]:
+    """Biased where the judge's errors favour the trait, and so do its answers as a whole.
 
     Where the trait really is quality, even a fair judge's errors lean against it, simply because
-    the labels lean towards it. The second condition keeps the gate shut there.
+    the labels lean towards it. The second condition prevents a correction there.
     """
     errors = (agreement - 1) * gaps
     if not gaps.any():
         return False, f"{name.capitalize()}: the pairs do not differ in it. Not corrected."
     z = errors.sum() / max(np.linalg.norm(errors), 1e-12)
-    p_value = 2 * special.ndtr(-abs(z))
+    p_value = _two_sided_p_value(z)
     if p_value >= _FALSE_ALARM_RATE / tests:
         return False, f"{name.capitalize()}: no bias shown (p = {p_value:.2g}). Not corrected."
     if z * ((agreement - 0.5) @ gaps) <= 0:
@@ -181,9 +189,7 @@ def _first_stage_share(margins: Floats, gaps: Sequence[float | None]) -> tuple[f
     weights, covariance = fit_logistic(Gaussian(np.zeros(2), 4 * np.eye(2)), wins)
     share = float(np.clip(weights[1] / max(weights[0], 1e-3), 0, 3))
     departure = np.array([-FIRST_STAGE_SHARE, 1])
-    p_value = 2 * special.ndtr(
-        -abs(departure @ weights) / np.sqrt(departure @ covariance @ departure)
-    )
+    p_value = _two_sided_p_value(departure @ weights / np.sqrt(departure @ covariance @ departure))
     found = f"First stage: the labels give it a share of {share:.2f}, not {FIRST_STAGE_SHARE}"
     if p_value < 0.05:
         return share, f"{found} (p = {p_value:.2g}). This will be used."

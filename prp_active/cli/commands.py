@@ -12,8 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from prp_active import files
-from prp_active.calibration import calibrate
-from prp_active.calibration.labels import draw_pairs, read_pairs
 from prp_active.cli import display
 from prp_active.engine.cache import default_cache_path
 from prp_active.engine.candidates import check_query
@@ -131,6 +129,9 @@ def _eval(arguments: Namespace) -> None:
 
 
 def _calibrate(arguments: Namespace) -> None:
+    from prp_active.calibration import calibrate
+    from prp_active.calibration.labels import draw_pairs, read_pairs
+
     path = Path(arguments.labels)
     if path.is_file() or path.suffix == ".jsonl":
         pairs = read_pairs(path)

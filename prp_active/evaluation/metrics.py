@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import stats
 
 from prp_active.errors import needs_extra
 from prp_active.evaluation.data import Qrels
@@ -52,14 +52,20 @@ def per_query(measure: Any, qrels: Qrels, rankings: Rankings) -> Floats:
 
 
 def interval(values: Floats) -> Interval:
+    mean = float(values.mean())
+    if len(values) < 2:
+        return Interval(mean, mean, mean)
     rng = np.random.default_rng(0)
-    means = [values[rng.integers(len(values), size=len(values))].mean() for _ in range(_RESAMPLES)]
-    return Interval(float(values.mean()), *np.percentile(means, [2.5, 97.5]).tolist())
+    low, high = stats.bootstrap(
+        (values,), np.mean, n_resamples=_RESAMPLES, batch=100, method="percentile", rng=rng
+    ).confidence_interval
+    return Interval(mean, float(low), float(high))
 
 
 def paired_p_value(gains: Floats) -> float:
     """Two-sided t-test that the mean gain is zero."""
     if len(gains) < 2 or not gains.any():
         return 1.0
-    error = max(gains.std(ddof=1), 1e-12) / np.sqrt(len(gains))
-    return float(2 * special.stdtr(len(gains) - 1, -abs(gains.mean()) / error))
+    if np.ptp(gains) < 1e-12:  # With no spread the statistic is infinite, and SciPy warns.
+        return float(abs(gains.mean()) < 1e-12)
+    return float(stats.ttest_1samp(gains, 0).pvalue)

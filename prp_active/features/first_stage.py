@@ -95,6 +95,7 @@ def _from_scores(scores: Floats) -> Prior:
 
 def _ranks(scores: Floats) -> Floats:
     """From 0 for the highest. Equal scores share one: they do not tell passages apart."""
+    # This is `scipy.stats.rankdata(-scores) - 1`, whose import would add half to the start-up time.
     rising = np.sort(-scores)
     return (np.searchsorted(rising, -scores) + np.searchsorted(rising, -scores, "right") - 1) / 2
 

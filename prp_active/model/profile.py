@@ -3,44 +3,44 @@
 from __future__ import annotations
 
 import json
-import math
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from pathlib import Path
+from typing import Annotated
 
-from prp_active.errors import check_not_negative, check_positive
+from pydantic import ConfigDict, Field, ValidationError
+from pydantic.dataclasses import dataclass
 
 FORMAT_VERSION = 1
+_CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+_Number = Annotated[float, Field(strict=True)]
+_Positive = Annotated[_Number, Field(gt=0)]
+_NotNegative = Annotated[_Number, Field(ge=0)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=_CONFIG)
 class Estimate:
-    value: float
-    error: float
+    """A measured value, and its standard error."""
 
-    def __post_init__(self) -> None:
-        if not (math.isfinite(self.value) and 0 <= self.error < math.inf):
-            raise ValueError(f"{self} needs a finite value and an error of 0 or more")
+    value: _Number
+    error: _NotNegative
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=_CONFIG)
 class Profile:
-    """Biases and noise are in units of `scale` logits. What is None is learned on each query."""
+    """What `calibrate` measured of a judge. A field out of its range raises `ValueError`.
+
+    Biases and noise are in units of `scale` logits. What is None is learned on each query.
+    """
 
     #: The name of the judge that was measured. Empty, the profile applies to any.
     judge: str = ""
-    scale: float | None = None
-    noise: float | None = None
+    scale: _Positive | None = None
+    noise: _Positive | None = None
     position_bias: Estimate | None = None
-    first_stage_share: float | None = None
+    first_stage_share: _NotNegative | None = None
     #: Only the covariates whose bias the labels showed.
     covariates: dict[str, Estimate] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        for name in ("scale", "noise"):
-            if getattr(self, name) is not None:
-                check_positive(name, getattr(self, name))
-        check_not_negative("first_stage_share", self.first_stage_share)
 
     def check_judge(self, name: str) -> None:
         """Raise `ValueError` if it was made for another model, through whichever client."""
@@ -52,21 +52,23 @@ class Profile:
             )
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it as JSON, in place of any file at `path`."""
         text = json.dumps({"version": FORMAT_VERSION, **asdict(self)}, indent=2)
         Path(path).write_text(text + "\n", encoding="utf-8")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Profile:
+        """Read what `save` wrote. Raises `OSError`, or a `ValueError` that names the fault."""
         try:
             fields = json.loads(Path(path).read_bytes())
-            version = fields.pop("version", None)
-            if version != FORMAT_VERSION:
+            if not isinstance(fields, dict):
+                raise ValueError("it is not a JSON object")
+            if (version := fields.pop("version", None)) != FORMAT_VERSION:
                 raise ValueError(f"its version is {version}; this release reads {FORMAT_VERSION}")
-            bias, covariates = fields.pop("position_bias", None), fields.pop("covariates", {})
-            return cls(
-                position_bias=Estimate(**bias) if bias else None,
-                covariates={name: Estimate(**found) for name, found in covariates.items()},
-                **fields,
-            )
-        except (ValueError, TypeError, AttributeError) as error:
-            raise ValueError(f"{path} is not a usable judge profile: {error}") from error
+            return cls(**fields)
+        except ValidationError as invalid:
+            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in invalid.errors())
+            problem = "; ".join(faults)
+        except ValueError as error:
+            problem = str(error)
+        raise ValueError(f"{path} is not a usable judge profile: {problem}")
