@@ -1,6 +1,6 @@
 """The defaults on short RAG lists, where Flan-T5-large is weak and BM25 is often sure.
 
-    python eval/rag_lists.py live      # about 4,000 calls
+    python eval/rag_lists.py live      # about 5,700 calls
     python eval/rag_lists.py record    # about 6,500 calls, once
     python eval/rag_lists.py replay    # that recording, in seconds
 
@@ -31,9 +31,9 @@ HELD_OUT = [("chunking-eval", 3, 25)]
 SEEDS = range(4)
 
 
-def measured(name, top_n, depth, rerank, seeds=(0,)):
+def measured(name, top_n, depth, rerank, seeds=(0,), queries=QUERIES):
     """`rerank(topic, top_n, seed)` gives a result. A query's value is its mean over the seeds."""
-    data = dataset(name, limit=QUERIES, depth=depth)
+    data = dataset(name, limit=queries, depth=depth)
     measure, values, costs = ir_measures.nDCG @ top_n, [], []
     for seed in seeds:
         run = {}
@@ -44,7 +44,8 @@ def measured(name, top_n, depth, rerank, seeds=(0,)):
         values.append(per_query(measure, data.qrels, run))
     before = per_query(measure, data.qrels, {topic.id: topic.doc_ids for topic in data.topics})
     calls, rounds = np.mean(costs, 0).tolist()
-    row = {"set": name, "top_n": top_n, "depth": depth, "first stage": float(before.mean())}
+    row = {"set": name, "queries": len(before), "top_n": top_n, "depth": depth}
+    row["first stage"] = float(before.mean())
     return {**row, **with_gain(before, np.mean(values, 0)), "calls": calls, "rounds": rounds}
 
 
@@ -55,7 +56,8 @@ def live():
         reranker = Reranker(judge, top_n, seed=seed, cache=cache)
         return reranker.rerank(topic.query, topic.texts, topic.scores)
 
-    return (measured(*case, rerank) for case in TUNING + HELD_OUT)
+    yield from (measured(*case, rerank) for case in TUNING + HELD_OUT)
+    yield measured(*TUNING[0], rerank, queries=None)
 
 
 def questions(size):

@@ -20,6 +20,7 @@ class Adapter(BaseModel):
     judge: str = Field(frozen=True)
     top_n: int
     budget: int | None
+    token_budget: int | None = None
     options: dict[str, Any] = Field(frozen=True)
     #: Called with each rerank's `Result`: its calls, failures and error.
     on_result: Callable[[Result], object] | None = Field(None, exclude=True, repr=False)
@@ -29,7 +30,7 @@ class Adapter(BaseModel):
         # "options" is how a dumped adapter brings them back.
         options = {**options.pop("options", {}), **options}
         own = {name: options.pop(name) for name in type(self).model_fields if name in options}
-        reranker = Reranker(judge, top_n, budget, **options)
+        reranker = Reranker(judge, top_n, budget, token_budget=own.get("token_budget"), **options)
         super().__init__(
             judge=judge if isinstance(judge, str) else repr(reranker.options.judge),
             top_n=top_n,
@@ -40,7 +41,7 @@ class Adapter(BaseModel):
         self._reranker = reranker
 
     def _call_options(self) -> CallOptions:
-        return {"top_n": self.top_n, "budget": self.budget}
+        return {"top_n": self.top_n, "budget": self.budget, "token_budget": self.token_budget}
 
     def _reported(self, result: Result) -> Result:
         if self.on_result:

@@ -30,13 +30,17 @@ class Evidence(NamedTuple):
         return cls(math.log(probability) - math.log1p(-probability))
 
     @property
+    def is_verdict(self) -> bool:
+        return bool(self.bound and not self.logit)
+
+    @property
     def lean(self) -> int:
         """+1 for the first label, -1 for the second, 0 for a tie."""
         return self.bound or (self.logit > 0) - (self.logit < 0)
 
     @property
     def probability(self) -> float:
-        if self.bound and not self.logit:
+        if self.is_verdict:
             return float(self.bound > 0)
         return 0.5 + 0.5 * math.tanh(self.logit / 2)
 

@@ -11,7 +11,7 @@ from pydantic import Field
 from prp_active.adapter import Adapter
 from prp_active.errors import needs_extra
 from prp_active.judges.hosted.langchain_model import chain_callbacks
-from prp_active.result import Result
+from prp_active.result import Estimate, Result
 
 with needs_extra("langchain"):
     from langchain_core.callbacks import Callbacks
@@ -37,6 +37,11 @@ class PRPRerank(Adapter, BaseDocumentCompressor):
     ) -> Sequence[Document]:
         with self._arguments(documents, callbacks) as arguments:
             return self._documents(documents, await self._reranker.arerank(query, **arguments))
+
+    def estimate(self, query: str, documents: Sequence[Document]) -> Estimate:
+        """The calls, rounds and tokens that compressing these documents is expected to take."""
+        with self._arguments(documents, None) as arguments:
+            return self._reranker.estimate(query, **arguments)
 
     @contextmanager
     def _arguments(

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from prp_active.adapter import Adapter
 from prp_active.errors import needs_extra
 from prp_active.judges import LlamaIndexJudge
-from prp_active.result import Result
+from prp_active.result import Estimate, Result
 
 with needs_extra("llamaindex"):
     from llama_index.core import Settings
@@ -73,11 +73,28 @@ class PRPRerank(Adapter, BaseNodePostprocessor):
             EventPayload.QUERY_STR: query.query_str,
             EventPayload.TOP_K: self.top_n,
         }
+        with self.callback_manager.event(CBEventType.RERANKING, payload) as event:
+
+            def finish(result: Result) -> Nodes:
+                hits = self._reported(result).hits
+                best = [NodeWithScore(node=nodes[hit.index].node, score=hit.score) for hit in hits]
+                self._count_tokens(query.query_str, result)
+                event.on_end({EventPayload.NODES: best, "result": result})
+                _dispatcher.event(ReRankEndEvent(nodes=best))
+                return best
+
+            yield self._arguments(query.query_str, nodes), finish
+
+    def estimate(self, query: str, nodes: Nodes) -> Estimate:
+        """The calls, rounds and tokens that reranking these nodes is expected to take."""
+        return self._reranker.estimate(**self._arguments(query, nodes))
+
+    def _arguments(self, query: str, nodes: Nodes) -> dict[str, Any]:
         embeddings = [scored.node.embedding or [] for scored in nodes]
         are_embedded = all(embeddings) and len({len(vector) for vector in embeddings}) == 1
         texts = [scored.node.get_content(MetadataMode.NONE) for scored in nodes]
-        arguments = {
-            "query": query.query_str,
+        return {
+            "query": query,
             "texts": texts,
             "metadata": [
                 scored.node.get_metadata_str(self.metadata_mode).strip() for scored in nodes
@@ -89,17 +106,6 @@ class PRPRerank(Adapter, BaseNodePostprocessor):
             "embeddings": embeddings if are_embedded else None,
             **self._call_options(),
         }
-        with self.callback_manager.event(CBEventType.RERANKING, payload) as event:
-
-            def finish(result: Result) -> Nodes:
-                hits = self._reported(result).hits
-                best = [NodeWithScore(node=nodes[hit.index].node, score=hit.score) for hit in hits]
-                self._count_tokens(query.query_str, result)
-                event.on_end({EventPayload.NODES: best, "result": result})
-                _dispatcher.event(ReRankEndEvent(nodes=best))
-                return best
-
-            yield arguments, finish
 
     def _count_tokens(self, query: str, result: Result) -> None:
         """One LLM event for the whole rerank, unless the judge has sent its own."""

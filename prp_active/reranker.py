@@ -20,15 +20,16 @@ from prp_active.engine.candidates import (
     checked_metadata,
     checked_texts,
 )
-from prp_active.engine.dispatch import Progress
-from prp_active.engine.driver import Driver, Job
+from prp_active.engine.driver import Driver
+from prp_active.engine.events import Listener, Progress
+from prp_active.engine.job import Job
 from prp_active.engine.options import Options, check_sizes
 from prp_active.errors import JudgeError
 from prp_active.features.covariates import Covariates, resolve_covariates
 from prp_active.features.first_stage import Scorer, checked_scores
 from prp_active.judges.resolve import resolve_judge
 from prp_active.model.profile import Profile
-from prp_active.result import Result
+from prp_active.result import Estimate, Result
 from prp_active.runtime.deadline import Deadline
 from prp_active.strategies import resolve_strategy
 from prp_active.strategies.base import Strategy
@@ -47,10 +48,15 @@ class CallOptions(TypedDict, total=False):
     unreadable: Iterable[int]
     #: False if the list's order means nothing.
     ordered: bool
-    #: These two replace the reranker's own, for this call.
+    #: These four replace the reranker's own, for this call.
     top_n: int | None
     budget: int | None
+    token_budget: int | None
+    criterion: str | None
+    #: Called with the calls finished and the budget. Like the next, from any thread.
     on_progress: Progress | None
+    #: Called as each round is planned, as each call ends, and when the rerank stops.
+    on_event: Listener | None
 
 
 class Reranker:
@@ -63,10 +69,15 @@ class Reranker:
             `(query, first, second)` that returns the probability that `first` is better.
         budget: The most requests that one rerank sends, retries included. By default it follows
             from the list's length, `top_n` and what the judge's answers turn out to be worth.
+        token_budget: The most tokens that one rerank takes. Excerpts are shortened to fit it.
         timeout: The most seconds that one rerank takes.
         on_error: "keep" returns the first stage's order, marked, where the judge fails.
         cache: The path of an SQLite file in which to keep answers.
         requests_per_minute: The server's rate limit, over all queries. By default it is learned.
+
+    Raises:
+        ValueError, TypeError: An option is not valid.
+        JudgeError: A local model cannot be loaded, or a hosted one has no key.
     """
 
     def __init__(
@@ -77,6 +88,7 @@ class Reranker:
         strategy: str | Strategy = "bias-aware",
         seed: int = 0,
         *,
+        token_budget: int | None = None,
         prior: str | Scorer | None = "first-stage",
         timeout: float | None = None,
         on_error: Literal["raise", "keep"] = "raise",
@@ -107,6 +119,7 @@ class Reranker:
             ),
             top_n=top_n,
             budget=budget,
+            token_budget=token_budget,
             strategy=resolve_strategy(strategy),
             seed=seed,
             prior="none" if prior is None else prior,
@@ -130,7 +143,11 @@ class Reranker:
     def rerank(
         self, query: str, texts: Iterable[str], scores: Scores = None, **call: Unpack[CallOptions]
     ) -> Result:
-        """`texts` are in the first stage's order, and `scores`, if any, are its scores."""
+        """`texts` are in the first stage's order, and `scores`, if any, are its scores.
+
+        Raises `ValueError` or `TypeError` for bad input, and `JudgeError` if the judge gives no
+        usable answer, unless `on_error` is "keep".
+        """
         with Deadline(self.options.timeout).in_force() as deadline:
             driver = self._driver(deadline, query, texts, scores, **call)
             with closing(driver):
@@ -155,6 +172,15 @@ class Reranker:
                     return await deadline.run(partial(driver.result, error))
                 return await deadline.run(driver.result)
 
+    def estimate(
+        self, query: str, texts: Iterable[str], scores: Scores = None, **call: Unpack[CallOptions]
+    ) -> Estimate:
+        """The calls, rounds and tokens that `rerank` is expected to take. It sends nothing.
+
+        Until the judge has answered a query, it is taken to give probabilities, in one token.
+        """
+        return self._driver(Deadline(), query, texts, scores, **call).estimate()
+
     def _driver(
         self,
         deadline: Deadline,
@@ -168,10 +194,14 @@ class Reranker:
         ordered: bool = True,
         top_n: int | None = None,
         budget: int | None = None,
+        token_budget: int | None = None,
+        criterion: str | None = None,
         on_progress: Progress | None = None,
+        on_event: Listener | None = None,
     ) -> Driver:
         check_query(query)
-        check_sizes(top_n, budget)
+        check_sizes(top_n, budget, token_budget)
+        judge = self.options.judge
         passages = checked_texts(texts)
         job = Job(
             query=query,
@@ -183,6 +213,9 @@ class Reranker:
             ordered=ordered,
             top_n=top_n or self.options.top_n,
             budget=self.options.budget if budget is None else budget,
+            token_budget=self.options.token_budget if token_budget is None else token_budget,
+            wording_judge=judge if criterion is None else judge.reworded(criterion),
             on_progress=on_progress,
+            on_event=on_event,
         )
         return Driver(self.options, job, deadline)

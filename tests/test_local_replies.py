@@ -18,7 +18,7 @@ from prp_active.runtime.deadline import Deadline
 @pytest.mark.parametrize(("timeout", "in_time"), [(8.5, 8), (None, 17)])
 def test_batches_fit_the_time_that_is_left(monkeypatch, timeout, in_time):
     clock, batches = SimpleNamespace(now=0), []
-    for module in ("deadline", "judges.local.batching"):
+    for module in ("runtime.deadline", "judges.local.batching"):
         monkeypatch.setattr(
             f"prp_active.{module}.time", SimpleNamespace(monotonic=lambda: clock.now)
         )

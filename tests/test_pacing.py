@@ -10,6 +10,7 @@ import pytest
 from mock_server import HANG, RateLimited, completion, error
 
 from prp_active.engine.dispatch import Dispatcher
+from prp_active.engine.ledger import Ledger
 from prp_active.evidence import Evidence
 from prp_active.judges import CallFailed, Judge, Reply
 from prp_active.judges.hosted import rate_headers
@@ -31,7 +32,9 @@ def loop(monkeypatch):
     loop = asyncio.SelectorEventLoop(selector)
     loop.time = lambda: selector.now
     for module in ("throttle", "dispatch"):
-        monkeypatch.setattr(f"prp_active.{module}.time", SimpleNamespace(monotonic=loop.time))
+        monkeypatch.setattr(
+            f"prp_active.engine.{module}.time", SimpleNamespace(monotonic=loop.time)
+        )
     yield loop
     loop.close()
 
@@ -66,9 +69,9 @@ class Simulated(Judge):
 
 
 async def query(judge, rounds=(50, 18, 12), leaves_stragglers=False):
-    dispatcher = Dispatcher(judge, None, 2 * sum(rounds), math.inf)
+    dispatcher = Dispatcher(judge, None, Ledger(judge, 2 * sum(rounds)), math.inf)
     for number, size in enumerate(rounds):
-        requests = [judge.request(f"{number}", f"{at}") for at in range(size)]
+        requests = [judge.request(f"{number}", f"{at}", "") for at in range(size)]
         await dispatcher.send(requests, leaves_stragglers)
     await dispatcher.abandon()
     return dispatcher
@@ -90,7 +93,9 @@ def test_it_finds_the_rate(loop, kind, tells):
     timed(loop, query(judge))
     assert server.refused <= 8
     later, seconds = timed(loop, *(query(judge) for _ in range(4)))
-    assert sum(each.failures.total() for each in later) <= 0.05 * sum(each.calls for each in later)
+    assert sum(each.failures.total() for each in later) <= 0.05 * sum(
+        each.ledger.calls for each in later
+    )
     assert sum(len(each.evidence) for each in later) / seconds >= 0.85 * 5
 
 
@@ -113,7 +118,7 @@ def test_refusals_that_come_by_chance_do_not_bring_it_to_a_crawl(loop, share, se
     rng, refusal = random.Random(seed), error(429, retry_after_ms="5")._replace(delay=0)
     judge = Simulated(lambda request: refusal if rng.random() < share else answer(request))
     done, seconds = timed(loop, *(query(judge) for _ in range(20)))
-    assert sum(each.calls for each in done) / seconds > 40
+    assert sum(each.ledger.calls for each in done) / seconds > 40
 
 
 def test_one_refusal_only_pauses(loop):

@@ -54,6 +54,9 @@ def test_invariants(strategy, texts, top_n, budget, data):
     assert all(type(value) is float and 0 <= value <= 1 for value in values)
     assert values == sorted(set(values), reverse=True)
     assert result.calls == len(judge.asked) == len(set(judge.asked))
+    assert sorted(call.texts for call in result.trace) == sorted(judge.asked)
+    assert all(call.texts == tuple(texts[i] for i in call.shown) for call in result.trace)
+    assert all((call.answer is None) == bool(call.lost) for call in result.trace)
     assert budget is None or result.calls <= budget
     assert all(len({text.strip() for text in asked} - {""}) == len(asked) for asked in judge.asked)
     again = asyncio.run(reranker.arerank("q", texts, scores))

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from itertools import count
 
 from prp_active import runtime
 from prp_active.engine.cache import AnswerCache
-from prp_active.engine.dispatch import Dispatcher, Progress
+from prp_active.engine.dispatch import Dispatcher
+from prp_active.engine.events import Progress
+from prp_active.engine.ledger import Ledger
 from prp_active.evidence import Evidence
 from prp_active.judges.base import Judge
 
@@ -26,8 +29,13 @@ def compare(
         judge.check_query(query := judge.show_query(whole_query))
         requests.append(judge.request(query, *(judge.show(query, text) for text in passages)))
     distinct = dict.fromkeys(requests)
-    progress = on_progress and (lambda done, _: on_progress(done, len(distinct)))
-    dispatcher = Dispatcher(judge, cache, _CALLS_A_COMPARISON * len(distinct), math.inf, progress)
+    ledger, finished = Ledger(judge, _CALLS_A_COMPARISON * len(distinct)), count(1)
+
+    def report(*_: object) -> None:
+        if on_progress:
+            on_progress(next(finished), len(distinct))
+
+    dispatcher = Dispatcher(judge, cache, ledger, math.inf, report)
     if missing := dispatcher.not_cached(distinct):
         runtime.wait(dispatcher.send(missing))
     if requests and not dispatcher.evidence:

@@ -12,14 +12,18 @@ from functools import partial
 
 from prp_active import runtime
 from prp_active.engine.cache import AnswerCache, Entry, key_of
+from prp_active.engine.events import Progress as Progress
+from prp_active.engine.ledger import Ledger
 from prp_active.engine.throttle import Flight, LockedOut, Throttle
 from prp_active.errors import JudgeError
 from prp_active.evidence import Evidence
 from prp_active.judges.base import RATE_LIMIT, TIMEOUT, Adapted, CallFailed, Judge, Reply, Request
 
-# Called with the calls finished and the budget.
-Progress = Callable[[int, int], object]
+# Told of each call's end: the request, its reply, why it was lost, and whether it was cached.
+Report = Callable[[Request, Reply, str | None, bool], object]
 UNUSABLE, STRAGGLER = "unusable answer", "straggler"
+# Why a call gave no answer, where that is no failure of the judge's.
+_NEGOTIATION, _ENDED, _RETRIED = "negotiation", "the rerank ended", "retried"
 _RETRIES = 2
 _FIRST_BACKOFF = 0.1
 # Losses in a row at which a rerank gives up, before its first answer and after it.
@@ -36,25 +40,27 @@ class Dispatcher:
         self,
         judge: Judge,
         cache: AnswerCache | None,
-        budget: int,
+        ledger: Ledger,
         deadline: float,
-        on_progress: Progress | None = None,
+        report: Report = lambda *_: None,
     ) -> None:
-        self.judge, self.budget, self.deadline = judge, budget, deadline
-        self._cache, self._on_progress = cache, on_progress
+        self.judge, self.ledger, self.deadline = judge, ledger, deadline
+        self._cache, self._report = cache, report
         self._throttle = Throttle.of(judge)
         self._keys: dict[Request, bytes] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._round: set[Request] = set()
         self._flights: dict[Request, Flight] = {}
-        self._finished = self._lost_in_a_row = 0
+        self._lost_in_a_row = 0
+        self._settled = asyncio.Event()
         self._fatal: BaseException | None = None
         self._examples: dict[str, CallFailed] = {}
         self.evidence: dict[Request, Evidence] = {}
-        self.calls = self.cached = self.prompt_tokens = self.completion_tokens = 0
         self.failures: Counter[str] = Counter()
         #: Set, to say so, when the server has asked for a pause that is too long to wait.
         self.lockout: str | None = None
+        #: Whether the token budget has kept a call from being made.
+        self.is_out_of_tokens = False
 
     def not_cached(self, requests: Iterable[Request]) -> list[Request]:
         """Answer what the cache can, at the price that it had, and return the rest."""
@@ -66,10 +72,13 @@ class Dispatcher:
             entry = self._cache.get(self._keys[request])
             if entry is None:
                 missing.append(request)
-            elif price := min(entry.calls, self.budget - self.calls):
-                self.calls += price
-                self.cached += price
-                self._accept(request, entry.reply, price)
+            elif calls := min(entry.calls, self.ledger.calls_left):
+                if not self.ledger.charge_cached(request, entry.reply, calls):
+                    self.is_out_of_tokens = True
+                    continue
+                for _ in range(calls - 1):
+                    self._report(request, Reply(None), _RETRIED, True)
+                self._accept(request, entry.reply, cached=True)
         return missing
 
     @property
@@ -143,13 +152,13 @@ class Dispatcher:
         """Stop the calls that are still out, and count them as lost."""
         for task in self._tasks:
             task.cancel()
-        if self._flights and not self._fatal:
-            is_late = time.monotonic() >= self.deadline
-            self._count(TIMEOUT if is_late else STRAGGLER, len(self._flights))
-        self._tasks, self._flights = set(), {}
+        abandoned, self._tasks, self._flights = self._flights, set(), {}
+        kind = TIMEOUT if time.monotonic() >= self.deadline else STRAGGLER
+        for request in abandoned:
+            self._lose(request, _ENDED if self._fatal else kind)
 
     def _wants(self, request: Request) -> bool:
-        is_over = self._fatal or self.calls >= self.budget or self.is_hopeless
+        is_over = self._fatal or not self.ledger.calls_left or self.is_hopeless
         return request in self._round and not is_over
 
     async def _obtain(self, request: Request) -> None:
@@ -163,40 +172,55 @@ class Dispatcher:
                 self.lockout = str(lockout)
                 return
             except Adapted as lesson:
-                self._spend(lesson.reply, 1)
+                self._lose(request, _NEGOTIATION, lesson.reply)
             except CallFailed as failure:
                 self._examples[failure.kind] = failure
-                self._count(failure.kind)
-                self._spend(Reply(None), 1)
+                self._lose(request, failure.kind)
                 if not failure.retry or losses == _RETRIES or not self._wants(request):
                     return
                 if failure.kind != RATE_LIMIT:  # The throttle waits those out.
                     await asyncio.sleep(_FIRST_BACKOFF * 3**losses * random.uniform(1, 2))
                 losses += 1
             calls += 1
-        self._accept(request, reply, 1)
+        self._accept(request, reply, cached=False)
         if self._cache is not None:
             store = partial(self._cache.put, self._keys[request], Entry(reply, calls + 1))
             await asyncio.shield(runtime.in_thread(store))
 
-    async def _attempt(self, request: Request) -> Reply | None:
-        """One request, or None if by its turn it is no longer to be sent."""
-        flight = await self._throttle.acquire(self, partial(self._wants, request))
-        if flight is None:
-            return None
-        try:
+    async def _turn(self, request: Request) -> Flight | None:
+        """With its cost reserved. None if by then the request is no longer to be sent."""
+        while flight := await self._throttle.acquire(self, partial(self._wants, request)):
+            if self._wants(request) and self.ledger.reserve(request):
+                return flight
+            self._throttle.release(flight)
             if not self._wants(request):
-                return None
-            self.calls += 1
-            self._flights[request] = flight
+                break
+            if not self._flights:
+                self.is_out_of_tokens = True
+                break
+            # Calls in flight usually cost less than was reserved for them.
+            self._settled.clear()
+            await self._settled.wait()
+        return None
+
+    async def _attempt(self, request: Request) -> Reply | None:
+        """One request, or None if it is not sent."""
+        if (flight := await self._turn(request)) is None:
+            return None
+        self._flights[request] = flight
+        reply, may_be_billed = None, True
+        try:
             reply = await self.judge.ask(request)
         except JudgeError as error:
             self._fatal = self._fatal or error  # Now, or the next request would get this turn.
+            self._lose(request, _ENDED)
             raise
-        except Adapted:
+        except Adapted as lesson:
+            reply, may_be_billed = lesson.reply, False
             self._lost_in_a_row += 1
             raise
         except CallFailed as failure:
+            may_be_billed = failure.kind == TIMEOUT
             self._throttle.note_failure(flight, failure)
             # A burst that meets a rate limit is one loss, however many calls were in it.
             self._lost_in_a_row += failure.kind != RATE_LIMIT or flight.run.refused == 1
@@ -209,27 +233,24 @@ class Dispatcher:
             return reply
         finally:
             self._flights.pop(request, None)
+            self.ledger.settle(request, reply, may_be_billed)
+            self._settled.set()
             self._throttle.release(flight)
 
-    def _accept(self, request: Request, reply: Reply, calls: int) -> None:
+    def _accept(self, request: Request, reply: Reply, cached: bool) -> None:
         if reply.evidence is None:
-            self._count(UNUSABLE)
             self._lost_in_a_row = 0 if self.evidence else self._lost_in_a_row + 1
+            self._lose(request, UNUSABLE, reply)
         else:
             self.evidence[request] = reply.evidence
             self._lost_in_a_row = 0
-        self._spend(reply, calls)
+            self._report(request, reply, None, cached)
 
-    def _count(self, kind: str, calls: int = 1) -> None:
-        # A new counter, because the planner's thread may be reading the old one.
-        self.failures = self.failures + Counter({kind: calls})
-
-    def _spend(self, reply: Reply, calls: int) -> None:
-        self.prompt_tokens += reply.prompt_tokens
-        self.completion_tokens += reply.completion_tokens
-        self._finished += calls
-        if self._on_progress:
-            self._on_progress(self._finished, self.budget)
+    def _lose(self, request: Request, kind: str, reply: Reply | None = None) -> None:
+        if kind not in (_NEGOTIATION, _ENDED):
+            # A new counter, because the planner's thread may be reading the old one.
+            self.failures = self.failures + Counter([kind])
+        self._report(request, reply or Reply(None), kind, False)
 
     def explain_losses(self) -> str:
         """The lost calls by cause, and what to do about the commonest."""
@@ -250,7 +271,8 @@ class Dispatcher:
         failure = self._examples.get(next(kinds, ""))
         cause = failure and failure.__cause__
         error = JudgeError(
-            f"{self.judge.name} gave no usable answer in {self.calls} calls{self.explain_losses()}"
+            f"{self.judge.name} gave no usable answer in {self.ledger.calls} calls"
+            + self.explain_losses()
             + ("; see this error's cause" if cause else "")
         )
         error.__cause__ = cause

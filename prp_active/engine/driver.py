@@ -2,55 +2,45 @@
 
 from __future__ import annotations
 
-import hashlib
+import math
 import time
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
 from prp_active import runtime
+from prp_active.engine import notices
 from prp_active.engine.candidates import Items
-from prp_active.engine.dispatch import UNUSABLE, Dispatcher, Progress
+from prp_active.engine.dispatch import UNUSABLE, Dispatcher
+from prp_active.engine.events import (
+    CallEnded,
+    Event,
+    Listener,
+    ProgressListener,
+    RoundPlanned,
+    Stopped,
+)
+from prp_active.engine.forecast import Forecast
 from prp_active.engine.hits import best_hits
-from prp_active.engine.notices import log_notices
+from prp_active.engine.job import Job
+from prp_active.engine.ledger import Ledger
 from prp_active.engine.options import Options
+from prp_active.engine.presenter import Presenter
 from prp_active.engine.transcript import Transcript
 from prp_active.errors import JudgeError
-from prp_active.evidence import TIE, Question
+from prp_active.evidence import Question
 from prp_active.features import covariates
-from prp_active.features.boilerplate import Boilerplate
 from prp_active.features.first_stage import build_prior
 from prp_active.features.similarity import embedding_similarity, lexical_similarity
 from prp_active.features.text import with_metadata
-from prp_active.judges.base import Request, Setting
-from prp_active.judges.forms import COMPARISON, RATING
+from prp_active.judges.base import Reply, Request
+from prp_active.judges.forms import RATING
 from prp_active.model.arrays import Floats
-from prp_active.result import Result, StopReason
+from prp_active.result import Call, Estimate, Result, StopReason
 from prp_active.runtime.blas import one_blas_thread
 from prp_active.runtime.deadline import Deadline, OutOfTime
 from prp_active.strategies.base import Ranking, Search, Task
-
-_TEXTS_SCANNED_FOR_BOILERPLATE = 200
-_MOST_LOST_SHARE = 0.2
-
-
-@dataclass(frozen=True)
-class Job:
-    """One call's checked arguments."""
-
-    query: str
-    texts: list[str]
-    scores: Floats | None
-    embeddings: Floats | None
-    metadata: list[str]
-    unreadable: frozenset[int]
-    ordered: bool
-    top_n: int
-    budget: int | None
-    on_progress: Progress | None
 
 
 class Driver:
@@ -65,17 +55,26 @@ class Driver:
         budget = job.budget
         if budget is None:
             budget = options.strategy.default_budget(size, self._top_n)
+        token_budget = math.inf if job.token_budget is None else job.token_budget
+        self._ledger = Ledger(options.judge, budget, token_budget)
         self._dispatcher = Dispatcher(
-            options.judge, options.cache, budget, deadline.at, job.on_progress
+            options.judge, options.cache, self._ledger, deadline.at, self._end_call
         )
-        self._seed = hashlib.blake2s(f"{options.seed} {job.query}".encode(errors="replace"))
-        self._times_asked: Counter[Question] = Counter()
-        self._sent: set[Request] = set()
+        self._presenter = Presenter(job, self._items.indexes, options.seed, deadline)
+        self._forecast = Forecast(options.strategy, self._presenter, self._ledger.tariff)
         self._transcript = Transcript(self._dispatcher.evidence)
+        self._listeners: list[Listener] = [job.on_event] if job.on_event else []
+        if job.on_progress:
+            self._listeners.append(ProgressListener(job.on_progress, budget))
         self._rounds = 0
         self._search: Search | None = None
         self._stop: StopReason = "nothing to rank"
         self._plan = self._plan_rounds()
+
+    @one_blas_thread()
+    def estimate(self) -> Estimate:
+        task = self._task()
+        return self._forecast.estimate(task) if task else Estimate(0, 0, 0)
 
     @one_blas_thread()
     def next_round(self) -> list[Request]:
@@ -94,49 +93,66 @@ class Driver:
         if self._dispatcher.has_stragglers:
             runtime.submit(self._dispatcher.abandon())
 
+    def _emit(self, event: Event) -> None:
+        for listener in self._listeners:
+            listener(event)
+
+    def _end_call(self, request: Request, reply: Reply, lost: str | None, cached: bool) -> None:
+        self._emit(CallEnded(self._transcript.end(request, reply, lost, cached)))
+
     def _plan_rounds(self) -> Iterator[list[Request]]:
-        dispatcher, judge, items = self._dispatcher, self._options.judge, self._items
-        if self._job.budget == 0:
-            self._stop = "budget"
+        dispatcher, transcript = self._dispatcher, self._transcript
+        if (task := self._task()) is None:
             return
-        query = judge.show_query(self._job.query)
-        if len(self._job.texts) > 1 and len(items.unreadable) > len(self._job.unreadable):
-            judge.check_query(query)
-            if not items.indexes:
-                raise JudgeError(
-                    f"{judge.name} can read none of the passages; use a multilingual model"
-                )
-        can_rate = RATING in judge.forms and self._options.strategy.rates_passages
-        if len(items.indexes) < (1 if can_rate else 2):
-            return
-        judge.check_query(query)
-        self._deadline.check()
-        self._search = search = self._options.strategy.start(self._task())
-        show = cache(lambda item: self._shown(query, items.indexes[item]))
+        self._search = search = self._options.strategy.start(task)
         repeats = 0
-        while (stop := self._reason_to_stop(repeats)) is None:
-            questions = search.ask(dispatcher.budget - dispatcher.calls - repeats)
+        while (stop := self._reason_to_stop(task, repeats)) is None:
+            calls_left = task.budget - self._ledger.calls - repeats
+            limit = min(calls_left, self._ledger.affordable_calls)
+            questions = search.ask(limit)
+            # The few tokens that this round leaves are not worth waiting another for.
+            dispatcher.is_out_of_tokens |= len(questions) == limit < calls_left
             if not questions:
-                stop = "budget" if search.is_spent else "settled"
+                ended = self._budget_reason(task) if search.is_spent else "settled"
+                stop = "token budget" if dispatcher.is_out_of_tokens else ended
                 break
-            shown = [self._directed(question) for question in questions]
-            requests = [judge.request(query, *map(show, question)) for question in shown]
-            # Passages that differ only where they are cut make the same prompt.
-            new = [request for request in dict.fromkeys(requests) if request not in self._sent]
-            self._sent.update(new)
-            repeats += len(requests) - len(new)
-            self._rounds += bool(new)
+            directed = map(self._presenter.directed, questions)
+            asked = [(shown, self._presenter.request(shown)) for shown in directed]
+            new = self._open_round(asked)
+            repeats += len(asked) - len(new)
             if unanswered := dispatcher.not_cached(new):
                 yield unanswered
-            late = self._transcript.late_answers()
-            search.tell(self._transcript.answers(shown, requests) + late)
+            late = transcript.late_answers()
+            search.tell(transcript.answers(asked) + late)
         self._stop = stop
         only_late = stop == "timeout" and dispatcher.failures.keys() <= {"timeout"}
-        only_unrated = len(items.indexes) == 1 and dispatcher.failures.keys() == {UNUSABLE}
-        if self._sent and not dispatcher.evidence and not (only_late or only_unrated):
+        only_unrated = task.size == 1 and dispatcher.failures.keys() == {UNUSABLE}
+        was_tried = self._ledger.calls or dispatcher.lockout
+        if was_tried and not dispatcher.evidence and not (only_late or only_unrated):
             raise dispatcher.no_evidence_error()
 
-    def _reason_to_stop(self, repeats: int) -> StopReason | None:
+    def _open_round(self, asked: list[tuple[Question, Request]]) -> list[Request]:
+        """The requests to send. Those that begin alike go together, for a server's prefix cache.
+
+        Ratings lead, so that a token budget which runs out still leaves the hits their scores.
+        """
+        turn: dict[int, int] = {}
+        for shown, _ in asked:
+            turn.setdefault(shown[0], len(turn))
+        new = []
+        for shown, request in sorted(asked, key=lambda each: (len(each[0]), turn[each[0][0]])):
+            # Passages that differ only where they are cut make the same prompt.
+            if request not in self._transcript:
+                indexes = tuple(self._items.indexes[item] for item in shown)
+                texts = tuple(map(self._presenter.excerpt, shown))
+                self._transcript.plan(request, Call(indexes, self._rounds + 1, texts))
+                new.append(request)
+        if new:
+            self._rounds += 1
+            self._emit(RoundPlanned(self._rounds, len(new)))
+        return new
+
+    def _reason_to_stop(self, task: Task, repeats: int) -> StopReason | None:
         dispatcher = self._dispatcher
         if self._deadline.seconds_left <= 0:
             return "timeout"
@@ -144,122 +160,103 @@ class Driver:
             return "rate limit"
         if dispatcher.is_hopeless:
             return "failures"
-        return "budget" if dispatcher.calls + repeats >= dispatcher.budget else None
+        if dispatcher.is_out_of_tokens:
+            return "token budget"
+        return self._budget_reason(task) if self._ledger.calls + repeats >= task.budget else None
 
-    @cached_property
-    def _setting(self) -> Setting:
-        job, scanned = self._job, self._items.indexes[:_TEXTS_SCANNED_FOR_BOILERPLATE]
-        return Setting(
-            shared_text=Boilerplate([job.texts[index] for index in scanned]),
-            shared_metadata=Boilerplate([job.metadata[index] for index in scanned]),
-        )
+    def _budget_reason(self, task: Task) -> StopReason:
+        return "token budget" if task.budget < self._ledger.budget else "budget"
 
-    def _shown(self, query: str, index: int) -> str:
-        self._deadline.check()
-        setting = self._setting._replace(metadata=self._job.metadata[index])
-        return self._options.judge.show(query, self._job.texts[index], setting)
-
-    def _task(self) -> Task:
+    def _task(self) -> Task | None:
+        """The query as numbers, within the token budget. None if there is nothing to ask."""
         options, job, indexes = self._options, self._job, self._items.indexes
-
-        def similarity(count: int) -> Floats:
-            own_text = self._setting.shared_text.removed_from
-            lexical = lexical_similarity([own_text(job.texts[index]) for index in indexes[:count]])
-            if job.embeddings is None:
-                return lexical
-            # The mean ranks better than either alone.
-            return (lexical + embedding_similarity(job.embeddings[indexes[:count]])) / 2
-
-        return Task(
+        presenter, judge = self._presenter, job.wording_judge
+        if job.budget == 0:
+            self._stop = "budget"
+            return None
+        if len(job.texts) > 1 and len(self._items.unreadable) > len(job.unreadable):
+            judge.check_query(presenter.query)
+            if not indexes:
+                raise JudgeError(
+                    f"{judge.name} can read none of the passages; use a multilingual model"
+                )
+        can_rate = RATING in judge.forms
+        if len(indexes) < (1 if can_rate and options.strategy.rates_passages else 2):
+            return None
+        judge.check_query(presenter.query)
+        self._deadline.check()
+        task = Task(
             strength=self._prior.strength[indexes],
             lead=self._prior.lead[indexes],
             top_n=self._top_n,
-            budget=self._dispatcher.budget,
-            rng=np.random.default_rng(list(self._seed.digest())),
+            budget=self._ledger.budget,
+            rng=np.random.default_rng(list(presenter.seed.digest())),
             is_budget_default=job.budget is None,
-            similarity=similarity,
+            similarity=self._similarity,
             covariates=covariates.measure(options.covariates, [self._texts[i] for i in indexes]),
             profile=options.profile,
-            can_rate=RATING in options.judge.forms,
-            rates_worth=options.judge.compares_relevance,
+            can_rate=can_rate,
+            rating_price=cache(presenter.rating_price),
+            rates_worth=judge.compares_relevance,
             needs_relevance=options.min_relevance is not None,
         )
+        return task if job.token_budget is None else self._forecast.fitted(task, job.token_budget)
 
-    def _directed(self, question: Question) -> Question:
-        """A fair coin for a pair's first showing, and the reverse for its second.
-
-        The coin depends on the pair alone, so runs with other budgets reuse cached answers.
-        """
-        pair = tuple(sorted(question))
-        coin = self._seed.copy()
-        coin.update(repr(pair).encode())
-        self._times_asked[pair] += 1
-        return pair[:: 1 if (coin.digest()[0] + self._times_asked[pair]) % 2 else -1]
+    def _similarity(self, count: int) -> Floats:
+        lexical = lexical_similarity([*map(self._presenter.own_text, range(count))])
+        if self._job.embeddings is None:
+            return lexical
+        # The mean ranks better than either alone.
+        vectors = self._job.embeddings[self._items.indexes[:count]]
+        return (lexical + embedding_similarity(vectors)) / 2
 
     @one_blas_thread()
     def result(self, error: JudgeError | None = None) -> Result:
-        if error is not None and self._options.on_error == "raise":
-            raise error
-        dispatcher, problem = self._dispatcher, str(error) if error else None
+        dispatcher, transcript, items = self._dispatcher, self._transcript, self._items
         if dispatcher.has_stragglers:
             runtime.wait(dispatcher.abandon())
+        stop: StopReason = "error" if error else self._stop
+        self._emit(Stopped(stop))
+        if error is not None and self._options.on_error == "raise":
+            raise error
+        order = prior_order = self._prior.order.tolist()
+        ranking = Ranking([])
         if self._search and dispatcher.evidence and not error:
-            if late := self._transcript.late_answers():
+            if late := transcript.late_answers():
                 self._search.tell(late)
             ranking = self._search.ranking()
-            order = self._items.expand(ranking.order)
-            if self._prefers_nothing():
-                problem = f"{dispatcher.judge.name} found no passage better than another"
-        else:
-            ranking, order = Ranking([]), self._prior.order.tolist()
-            if self._stop == "timeout" and not error:
-                problem = f"{dispatcher.judge.name} gave no answer before the timeout"
-                if not dispatcher.calls:
-                    problem = "the timeout came before any call could be sent"
-        job, items, least_relevance = self._job, self._items, self._options.min_relevance or 0
-        seen = self._transcript.seen
-        unseen = (copies for item, copies in enumerate(items.copies) if item not in seen)
+            order = items.expand(ranking.order)
+        problem = str(error) if error else notices.why_order_is_kept(dispatcher, stop)
+        unread = len(transcript.unread)
+        if stop in ("timeout", "rate limit", "failures"):
+            unread = len(items.copies) - len(transcript.seen)
+        unseen = (copies for item, copies in enumerate(items.copies) if item not in transcript.seen)
+        trace, least_relevance = transcript.trace(), self._options.min_relevance or 0
+        job = self._job
         result = Result(
-            hits=best_hits(job.texts, order, items, ranking, job.top_n, least_relevance),
+            hits=best_hits(
+                job.texts, order, items, ranking, job.top_n, least_relevance, prior_order
+            ),
             order=order,
-            calls=dispatcher.calls,
-            rounds=self._rounds,
-            stop_reason="error" if error else self._stop,
-            cached=dispatcher.cached,
-            prompt_tokens=dispatcher.prompt_tokens,
-            completion_tokens=dispatcher.completion_tokens,
+            calls=self._ledger.calls,
+            rounds=max((call.round for call in trace), default=0),
+            stop_reason=stop,
+            cached=sum(call.cached for call in trace),
+            prompt_tokens=sum(call.prompt_tokens for call in trace),
+            completion_tokens=sum(call.completion_tokens for call in trace),
             failures=dict(dispatcher.failures),
             position_bias=ranking.position_bias,
             unreadable=items.unreadable,
             unseen=sorted(index for copies in unseen for index in copies),
             error=problem,
-            verdicts=sum(
-                bool(each.bound and not each.logit) for each in dispatcher.evidence.values()
-            ),
-            degraded=None if problem else self._damage(),
+            verdicts=sum(each.is_verdict for each in dispatcher.evidence.values()),
+            degraded=None
+            if problem
+            else notices.damage(dispatcher, stop, unread, len(items.copies)),
+            trace=trace,
+            seconds=time.monotonic() - self._deadline.started,
         )
-        log_notices(dispatcher.judge, result, len(dispatcher.evidence))
-        return replace(result, seconds=time.monotonic() - self._deadline.started)
-
-    def _damage(self) -> str | None:
-        """What lost calls have cost, where that is enough to matter."""
-        dispatcher, copies = self._dispatcher, self._items.copies
-        lost, unread = dispatcher.failures.total(), len(self._transcript.unread)
-        if self._stop in ("timeout", "rate limit", "failures"):
-            unread = len(copies) - len(self._transcript.seen)
-        if not unread and lost <= _MOST_LOST_SHARE * dispatcher.calls:
-            return None
-        text = f"{dispatcher.judge.name} lost {lost} of {dispatcher.calls} calls"
-        if unread:
-            text = f"{unread} of {len(copies)} passages went unread, and {text}"
-        if lost or dispatcher.lockout:
-            return text + dispatcher.explain_losses()
-        return f"{text}; the {'timeout' if self._stop == 'timeout' else 'budget'} came first"
-
-    def _prefers_nothing(self) -> bool:
-        """Whether every comparison was a tie, and no passage was rated relevant."""
-        answers = self._dispatcher.evidence.items()
-        return any(request.form == COMPARISON for request, _ in answers) and all(
-            evidence == TIE if request.form == COMPARISON else evidence.lean < 0
-            for request, evidence in answers
-        )
+        if answers := len(dispatcher.evidence):
+            self._ledger.tariff.gives_verdicts = result.verdicts > answers / 2
+        notices.log_notices(dispatcher.judge, result, answers)
+        return result

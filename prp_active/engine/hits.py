@@ -23,6 +23,7 @@ def best_hits(
     ranking: Ranking,
     top_n: int,
     least_relevance: float,
+    prior_order: list[int],
 ) -> list[Hit]:
     item_of = {index: item for item, copies in enumerate(items.copies) for index in copies}
     relevance = {index: ranking.relevance.get(item) for index, item in item_of.items()}
@@ -33,6 +34,7 @@ def best_hits(
         if (chance := relevance.get(index)) is None or chance >= least_relevance
     )
     by_rank = dict(islice(kept, top_n))
+    prior_rank = {index: rank for rank, index in enumerate(prior_order)}
     estimates = ranking.relevance or ranking.scores
     known = {items.indexes[item]: estimate for item, estimate in estimates.items()}
     scores = _falling([*by_rank], known, set(items.unreadable)) if known else by_rank.values()
@@ -43,6 +45,8 @@ def best_hits(
             (1 - _RANK_SHARE) * score + _RANK_SHARE * by_rank[index],
             ranking.top_probabilities.get(item_of.get(index, -1)),
             relevance.get(index),
+            prior_rank[index],
+            ranking.attributions.get(item_of.get(index, -1)),
         )
         for index, score in zip(by_rank, scores, strict=True)
     ]

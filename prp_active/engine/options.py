@@ -14,11 +14,13 @@ from prp_active.model.profile import Profile
 from prp_active.strategies.base import Strategy
 
 
-def check_sizes(top_n: int | None, budget: int | None) -> None:
+def check_sizes(top_n: int | None, budget: int | None, token_budget: int | None) -> None:
     if top_n is not None:
         check_count("top_n", top_n, 1)
     if budget is not None:
         check_count("budget", budget, 0)
+    if token_budget is not None:
+        check_count("token_budget", token_budget, 0)
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Options:
     judge: Judge
     top_n: int
     budget: int | None
+    token_budget: int | None
     strategy: Strategy
     seed: int
     prior: str | Scorer
@@ -38,7 +41,7 @@ class Options:
 
     def __post_init__(self) -> None:
         check_count("top_n", self.top_n, 1)
-        check_sizes(self.top_n, self.budget)
+        check_sizes(self.top_n, self.budget, self.token_budget)
         check_count("seed", self.seed, 0)
         check_choice("on_error", self.on_error, ("raise", "keep"))
         self.profile.check_judge(self.judge.name)

@@ -1,35 +1,56 @@
-"""What one rerank has asked, and which of it has been answered."""
+"""What one rerank has asked, which of it has been answered, and the trace of its calls."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from prp_active.evidence import Answer, Evidence, Question
-from prp_active.judges.base import Request
+from prp_active.judges.base import Reply, Request
+from prp_active.result import Call
 
 
 class Transcript:
     def __init__(self, evidence: Mapping[Request, Evidence]) -> None:
         self._evidence = evidence
         self._missed: list[tuple[Question, Request]] = []
+        #: Each request's call as it was planned, and as it ended: more than once if it was retried.
+        self._calls: dict[Request, tuple[Call, list[Call]]] = {}
         #: The items that were in an answered call.
         self.seen: set[int] = set()
 
-    def answers(self, shown: Sequence[Question], requests: Sequence[Request]) -> list[Answer]:
-        """A round's, one for each question."""
-        answers = [*map(Answer, shown, map(self._evidence.get, requests))]
-        for answer, request in zip(answers, requests, strict=True):
-            if answer.evidence:
-                self.seen.update(answer.shown)
+    def __contains__(self, request: Request) -> bool:
+        return request in self._calls
+
+    def plan(self, request: Request, call: Call) -> None:
+        self._calls[request] = call, []
+
+    def end(self, request: Request, reply: Reply, lost: str | None, cached: bool) -> Call:
+        planned, ended = self._calls[request]
+        call = replace(planned, answer=reply.evidence, lost=lost, cached=cached)
+        read, written = reply.prompt_tokens, reply.completion_tokens
+        ended.append(replace(call, prompt_tokens=read, completion_tokens=written))
+        return ended[-1]
+
+    def trace(self) -> list[Call]:
+        """In the order of sending, which does not hang on which reply came first."""
+        return [call for _, ended in self._calls.values() for call in ended]
+
+    def answers(self, asked: Sequence[tuple[Question, Request]]) -> list[Answer]:
+        """A round's, in the order of its questions."""
+        answers = []
+        for shown, request in asked:
+            answers += request.form.contrasts(shown, evidence := self._evidence.get(request))
+            if evidence:
+                self.seen.update(shown)
             else:
-                self._missed.append((answer.shown, request))
+                self._missed.append((shown, request))
         return answers
 
     def late_answers(self) -> list[Answer]:
         """Those that were missing from their round and have come since, each once."""
         missed, self._missed = self._missed, []
-        answers = self.answers([shown for shown, _ in missed], [request for _, request in missed])
-        return [answer for answer in answers if answer.evidence]
+        return [answer for answer in self.answers(missed) if answer.evidence]
 
     @property
     def unread(self) -> set[int]:

@@ -53,6 +53,9 @@ class PromptJudge(Judge):
         twin._word(Wording(criterion, self.wording.prompt))
         return twin
 
+    def caches_prefixes(self) -> bool:
+        return True
+
     def query_allowance(self) -> int:
         return _QUERY_TOKENS
 
@@ -78,5 +81,5 @@ class PromptJudge(Judge):
                 "criterion": " ".join(defuse(criterion).split()),
                 "task": self.quote(criterion),
             }
-        template = form.template(self.wording) or ""
+        template = form.template(self.wording, self.caches_prefixes()) or ""
         return Request((_FIELD.sub(lambda field: fields.get(field[1], field[0]), template),), form)

@@ -122,6 +122,8 @@ class Belief:
         return Gaussian(np.append(self._first_stage @ _SLOPES, means), covariance)
 
     def row(self, shown: Question) -> Floats:
+        if len(shown) > 2:
+            raise ValueError(f"a contrast is of one or two candidates, not {len(shown)}")
         row: Floats = self.design_matrix[shown[0]].copy()
         if len(shown) == 1:
             row[self._offset] = 1
@@ -183,6 +185,9 @@ class Belief:
         against an unsure judge and yields to a sure one. A judge that is never noisy gets all
         the say.
         """
+        return np.asarray(self.posterior.mean[: self.size] + sum(self._lasting_evidence()))
+
+    def _lasting_evidence(self) -> tuple[Floats, Floats]:
         doubt = min(1, self.noise / 0.5) ** 2
         share = self._model.first_stage_share
         share = self._task.profile.first_stage_share if share is None else share
@@ -192,7 +197,23 @@ class Belief:
         first_stage *= doubt if share is None else share / FIRST_STAGE_SHARE
         worths = self.posterior.mean[: self.size]
         neighbours = doubt * _NEIGHBOURS_SHARE * self._neighbours @ (worths - worths.mean())
-        return np.asarray(worths + neighbours + first_stage)
+        return neighbours, first_stage
+
+    def score_parts(self) -> Floats:
+        """Three rows that sum to the scores: from own answers, similar passages, the first stage.
+
+        The posterior mean is m + K w, where w[i] is the pull of the answers about candidate i.
+        K's diagonal carries a candidate's own pull, and the first stage's slopes are part of K.
+        """
+        mean, covariance = self._propagation.gaussian_prior()
+        size, features = self.size, self._first_stage
+        moved = self.posterior.mean[:size] - mean[:size]
+        pulls = np.linalg.solve(covariance[:size, :size], moved)
+        by_slopes = features @ (_SLOPE_SDS**2 * (pulls @ features))
+        own = (covariance.diagonal()[:size] - features**2 @ _SLOPE_SDS**2) * pulls
+        expected, (neighbours, first_stage) = features @ _SLOPES, self._lasting_evidence()
+        similar = moved - own - by_slopes + neighbours
+        return np.array([own + mean[:size] - expected, similar, expected + by_slopes + first_stage])
 
     def upset_chances(self, above: Indexes, below: Indexes) -> Floats:
         """The chance that each of `below` really scores higher than its partner in `above`."""

@@ -29,6 +29,8 @@ class Task:
     profile: Profile = field(default_factory=Profile)
     #: Whether a question may be about a single candidate.
     can_rate: bool = False
+    #: The tokens of such a question, over those of a comparison.
+    rating_price: Callable[[], float] = lambda: 1.0
     #: Whether that measures what comparisons do, as it does not under a criterion.
     rates_worth: bool = True
     #: Whether the caller will drop hits by their absolute relevance.

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from prp_active.evidence import Answer, Question
 from prp_active.model.task import Task
+from prp_active.result import Attribution
 
 __all__ = ["Ranking", "Search", "Strategy", "Task"]
 
@@ -21,6 +22,7 @@ class Ranking:
     top_probabilities: Mapping[int, float] = field(default_factory=dict)
     relevance: Mapping[int, float] = field(default_factory=dict)
     position_bias: float | None = None
+    attributions: Mapping[int, Attribution] = field(default_factory=dict)
 
 
 class Search(ABC):

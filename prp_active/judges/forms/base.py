@@ -25,10 +25,10 @@ class Form(ABC):
     method: ClassVar[str]
 
     @abstractmethod
-    def template(self, wording: Wording) -> str | None:
+    def template(self, wording: Wording, caches_prefixes: bool = True) -> str | None:
         """With {query}, {criterion}, {task}, {reply} and its slots. None if it cannot be asked.
 
-        What a query's calls share comes first, so that a server's prefix cache can hold it.
+        What a query's calls share comes first, so that a model's prefix cache can hold it.
         """
 
     @abstractmethod

@@ -55,7 +55,7 @@ class Comparison(Form):
     labels = ("A",), ("B",)
     method = "__call__"
 
-    def template(self, wording: Wording) -> str:
+    def template(self, wording: Wording, caches_prefixes: bool = True) -> str:
         if wording.criterion:
             return _BY_TASK if wording.is_task else _BY_PHRASE
         return wording.prompt or _PLAIN

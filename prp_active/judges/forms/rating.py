@@ -9,13 +9,9 @@ from prp_active.judges import parsing
 from prp_active.judges.forms.base import Form
 from prp_active.judges.forms.wording import Wording
 
-_PASSAGE = "Query: {query}\n\nPassage: {first}\n\n"
-_PLAIN = _PASSAGE + "Does the passage answer the query? Say Yes or No."
-_BY_PHRASE = "Passages are being ranked by which is {criterion}.\n\n" + _PLAIN
-_BY_TASK = (
-    "Task: {task}\n\n" + _PASSAGE + "Is the passage what the task seeks for the query? "
-    "Say Yes or No."
-)
+_QUERY, _PASSAGE = "Query: {query}\n\n", "Passage: {first}\n\n"
+_QUESTION = "Does the passage answer the query? Say Yes or No."
+_TASK_QUESTION = "Is the passage what the task seeks for the query? Say Yes or No."
 _YES_OR_NO = re.compile(
     r"(?:\A|\banswer(?: is)?)\W*(yes|no)\s*(?:[.,;:!\n\u2014-]|\Z)", re.IGNORECASE
 )
@@ -27,12 +23,16 @@ class Rating(Form):
     labels = ("Yes", "yes"), ("No", "no")
     method = "relevance"
 
-    def template(self, wording: Wording) -> str | None:
+    def template(self, wording: Wording, caches_prefixes: bool = True) -> str | None:
         if wording.prompt:
             return None  # A whole prompt of the user's own is the only one that is sent.
+        # Flan-T5, which can cache no prefix, rates a little better with the query last.
+        shown = _QUERY + _PASSAGE if caches_prefixes else _PASSAGE + _QUERY
+        if wording.is_task:
+            return "Task: {task}\n\n" + shown + _TASK_QUESTION
         if wording.criterion:
-            return _BY_TASK if wording.is_task else _BY_PHRASE
-        return _PLAIN
+            return "Passages are being ranked by which is {criterion}.\n\n" + shown + _QUESTION
+        return shown + _QUESTION
 
     def read_text(self, text: str) -> Evidence | None:
         said = _YES_OR_NO.findall(parsing.spoken(text))

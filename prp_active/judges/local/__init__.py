@@ -89,6 +89,9 @@ class LocalJudge(PromptJudge):
     def count_prompt(self, request: Request) -> int:
         return len(self.model.vocabulary.encode(request.texts, request.form)[0])
 
+    def caches_prefixes(self) -> bool:
+        return self.model.vocabulary.is_chat
+
     def query_allowance(self) -> int:
         return min(super().query_allowance(), self.model.vocabulary.context // 3)
 

@@ -18,6 +18,7 @@ from prp_active.errors import check_choice, check_count
 from prp_active.evidence import Answer, Evidence, Question
 from prp_active.model.arrays import Floats
 from prp_active.model.belief import Belief, Model
+from prp_active.result import Attribution
 from prp_active.strategies.active import acquisition, knockout, ratings, schedule
 from prp_active.strategies.active.overrides import (
     LEAST_LOOPS,
@@ -44,8 +45,8 @@ class BiasAware(Model, Strategy):
     round_size: int | None = None
     acquisition: str = "dcg"
     count_wins: bool = False
-    #: What a question about one passage costs beside a pair, where those are allowed.
-    single_cost: ClassVar[float | None] = None
+    #: Whether ratings compete with comparisons for every call, and not just score the leaders.
+    ranks_by_ratings: ClassVar[bool] = False
     takes_late_answers = True
 
     def __post_init__(self) -> None:
@@ -76,7 +77,7 @@ class BiasAware(Model, Strategy):
 
     @property
     def rates_passages(self) -> bool:
-        return not self.is_published or self.single_cost is not None
+        return not self.is_published or self.ranks_by_ratings
 
     def default_budget(self, size: int, top_n: int) -> int:
         if self.is_published:
@@ -166,7 +167,8 @@ class PosteriorSearch(Search):
         if rule == "round-robin":
             return self._round_robin
         if rule == "dcg":
-            single_cost = self._strategy.single_cost if task.can_rate and task.rates_worth else None
+            may_rate = self._strategy.ranks_by_ratings and task.can_rate and task.rates_worth
+            single_cost = task.rating_price() if may_rate else None
             asked = self._asked.copy()
             for question in planned:
                 asked[question, question[::-1]] = 2
@@ -245,8 +247,21 @@ class PosteriorSearch(Search):
             scores=dict(enumerate(special.expit(belief.scores() / 2).tolist())),
             top_probabilities=dict(enumerate(chances.tolist())),
             relevance=ratings.relevance(self._task, belief, self._ratings),
+            attributions=self._attributions(),
             position_bias=belief.position_bias * belief.scale,
         )
+
+    def _attributions(self) -> dict[int, Attribution]:
+        if self._says_nothing or self._strategy.count_wins:
+            return {}
+        place = np.argsort(self._by_score)
+        parts = self.belief.score_parts().T.tolist()
+        return {
+            item: Attribution(
+                parts[item][0], parts[item][1], parts[item][2], is_promoted=bool(at < place[item])
+            )
+            for at, item in enumerate(self._order)
+        }
 
 
 def _distinct(questions: Iterable[Question]) -> list[Question]:

@@ -8,4 +8,4 @@ from prp_active.strategies.active.bias_aware import BiasAware
 class Hybrid(BiasAware):
     """Both kinds of question measure the same worths, and compete by gain per token."""
 
-    single_cost = 0.6
+    ranks_by_ratings = True

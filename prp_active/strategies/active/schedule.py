@@ -63,7 +63,7 @@ class Schedule:
         return self._calls >= self.allowance
 
     def allowance_left(self, budget_left: int) -> int:
-        return budget_left - (self._task.budget - self.allowance)
+        return min(budget_left, self.allowance - self._calls)
 
     @property
     def rounds_left(self) -> float:

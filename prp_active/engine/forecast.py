@@ -1,0 +1,87 @@
+"""What a rerank will cost, from a rehearsal of its strategy, and how it fits a token budget."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from prp_active.engine.ledger import Tariff
+from prp_active.engine.presenter import Presenter
+from prp_active.evidence import Answer, Evidence, Question
+from prp_active.result import Estimate
+from prp_active.strategies.base import Strategy, Task
+
+# Less of a passage than this tells the judge too little to be worth a call.
+_LEAST_EXCERPT_TOKENS = 32
+_MOST_PRICED_CALLS = 200
+# The leaders are not known yet, and may be longer than those of the rehearsal.
+_PLANNED_SHARE = 0.97
+_MOST_SHORTENINGS = 4
+
+
+def rehearse(strategy: Strategy, task: Task, are_verdicts: bool) -> list[list[Question]]:
+    """The rounds that the strategy asks of an imagined judge, which finds one clear answer."""
+    rng = np.random.default_rng(0)
+    worths = 0.5 * task.strength + rng.standard_normal(task.size)
+    worths[worths.argmax()] += 2
+    search = strategy.start(replace(task, rng=rng, similarity=np.eye))
+
+    def answer(question: Question) -> Answer:
+        shown = tuple(rng.permutation(question).tolist())
+        gap = worths[shown[0]] - worths[list(shown[1:])].sum()
+        logit = float(1.5 * rng.normal(gap, 0.5))
+        return Answer(shown, Evidence.verdict(logit > 0) if are_verdicts else Evidence(logit))
+
+    rounds: list[list[Question]] = []
+    left = task.budget
+    while left and (questions := search.ask(left)):
+        search.tell([*map(answer, questions)])
+        rounds.append(questions)
+        left -= len(questions)
+    return rounds
+
+
+class Forecast:
+    def __init__(self, strategy: Strategy, presenter: Presenter, tariff: Tariff) -> None:
+        self._strategy, self._presenter, self._tariff = strategy, presenter, tariff
+
+    def estimate(self, task: Task) -> Estimate:
+        rounds = rehearse(self._strategy, task, self._tariff.gives_verdicts)
+        return Estimate(sum(map(len, rounds)), len(rounds), round(self._tokens(rounds)))
+
+    def _tokens(self, rounds: list[list[Question]]) -> float:
+        questions = [*chain(*rounds)]
+        sample = questions[:: len(questions) // _MOST_PRICED_CALLS + 1]
+        counted = (
+            sum(map(self._presenter.count_prompt, sample)) * len(questions) / len(sample or [()])
+        )
+        return self._tariff.expected(counted, len(questions))
+
+    def fitted(self, task: Task, token_budget: int) -> Task:
+        """Shortens the presenter's excerpts until the plan fits. Only then are calls cut."""
+        # Calls past the strategy's own budget gain less than the text that they would cost.
+        usual = self._strategy.default_budget(task.size, task.top_n)
+        plan = replace(task, budget=usual, is_budget_default=True) if task.budget > usual else task
+        rounds = rehearse(self._strategy, plan, self._tariff.gives_verdicts)
+        target = _PLANNED_SHARE * token_budget
+        for _ in range(_MOST_SHORTENINGS):
+            if (tokens := self._tokens(rounds)) <= target:
+                return task
+            if not self._shorten(rounds, tokens - target):
+                break
+        affordable = int(sum(map(len, rounds)) * token_budget / self._tokens(rounds))
+        return replace(task, budget=min(task.budget, affordable), is_budget_default=False)
+
+    def _shorten(self, rounds: list[list[Question]], excess: float) -> bool:
+        """Lowers the cap on excerpts by enough to save `excess` tokens. False if it cannot."""
+        presenter, reads = self._presenter, [*chain(*chain(*rounds))]
+        size = {item: presenter.judge.count_tokens(presenter.excerpt(item)) for item in {*reads}}
+        sizes = np.array([size[item] for item in reads])
+        if sizes.max() <= _LEAST_EXCERPT_TOKENS or presenter.most_tokens <= _LEAST_EXCERPT_TOKENS:
+            return False
+        caps = np.unique(np.geomspace(_LEAST_EXCERPT_TOKENS, sizes.max(), 200).astype(int))
+        savings = self._tariff.expected(1, 0) * (sizes - caps[:, None]).clip(0).sum(1)
+        presenter.most_tokens = int(caps[savings >= excess].max(initial=_LEAST_EXCERPT_TOKENS))
+        return True
