@@ -26,11 +26,11 @@ def figures(budget, judges=tuple(simulate.POSITION_BIAS), **options):
 
 
 def default():
-    for budget in (10, 20, 30, 50):
+    for budget in (None, 10, 20, 30, 50):
         yield {"setting": "bias-aware", **figures(budget)}
     yield {"setting": "order only", **figures(30, order_only=True)}
-    yield {"setting": "bare verdicts", **figures(50, verdicts_only=True)}
-    yield {"setting": "hybrid", **figures(50, strategy="hybrid")}
+    yield {"setting": "bare verdicts", **figures(None, verdicts_only=True)}
+    yield {"setting": "hybrid", **figures(None, strategy="hybrid")}
 
 
 def ablation():
@@ -56,7 +56,7 @@ def top_5_of_20():
     ]
     qrels, all_pairs = {topic.id: topic.qrels for topic in topics}, None
     settings = [("allpairs", BY_NAME["allpairs"](direction="both"), None)]
-    settings += [("bias-aware", "bias-aware", budget) for budget in (None, 20, 30)]
+    settings += [("bias-aware", "bias-aware", budget) for budget in (15, None, 30)]
     for name, strategy, budget in settings:
         values, results = [], []
         for model, seed in product(simulate.POSITION_BIAS, range(2)):

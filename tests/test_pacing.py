@@ -154,7 +154,7 @@ def test_a_long_retry_after_is_tried_within_a_minute(loop):
     (during, _), _ = timed(loop, query(judge), asyncio.sleep(50))
     (after,), _ = timed(loop, query(judge))
     assert first.lockout
-    assert (during.calls, len(after.evidence)) == (0, 80)
+    assert (during.ledger.calls, len(after.evidence)) == (0, 80)
 
 
 def test_a_long_query_does_not_hold_up_a_short_one(loop):
