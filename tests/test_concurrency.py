@@ -13,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 from prp_active import JudgeError, Reranker
 from prp_active.engine.dispatch import Dispatcher
+from prp_active.engine.ledger import Ledger
 from prp_active.judges.base import Adapted, Judge
 from prp_active.runtime.blas import one_blas_thread
 from prp_active.strategies import BiasAware
@@ -128,8 +129,10 @@ def test_nothing_is_sent_after_a_fatal_error():
 def test_no_request_outlives_its_round_whenever_that_is_cancelled(turns):
     async def main():
         judge = Failing(Adapted())
-        requests = [judge.request("q", text) for text in TEXTS]
-        task = asyncio.create_task(Dispatcher(judge, None, 40, math.inf).send(requests))
+        requests = [judge.request("q", text, "another") for text in TEXTS]
+        task = asyncio.create_task(
+            Dispatcher(judge, None, Ledger(judge, 40), math.inf).send(requests)
+        )
         for _ in range(turns):
             await asyncio.sleep(0)
         task.cancel()

@@ -13,7 +13,7 @@ from scipy import stats
 from prp_active.calibration.labels import LabelledPair
 from prp_active.engine.asking import compare
 from prp_active.engine.cache import AnswerCache
-from prp_active.engine.dispatch import Progress
+from prp_active.engine.events import Progress
 from prp_active.features.covariates import BUILT_IN, Covariates, measure, resolve_covariates
 from prp_active.judges.resolve import resolve_judge
 from prp_active.model.arrays import Floats

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from prp_active import runtime
-from prp_active.engine.dispatch import Progress
+from prp_active.engine.events import Progress
 from prp_active.errors import check_count
 from prp_active.evaluation import metrics
 from prp_active.evaluation.data import Dataset, Topic
