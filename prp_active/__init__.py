@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from prp_active.errors import JudgeError, UnreadableQueryError
-from prp_active.result import Hit, Result
+from prp_active.result import Attribution, Call, Estimate, Hit, Result
 
 if TYPE_CHECKING:
     from prp_active.calibration import calibrate
@@ -23,6 +23,9 @@ else:
 
 
 __all__ = [
+    "Attribution",
+    "Call",
+    "Estimate",
     "Hit",
     "JudgeError",
     "Profile",

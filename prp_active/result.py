@@ -17,6 +17,8 @@ StopReason = Literal[
     "nothing to rank",
     "error",
 ]
+#: How much of a passage is quoted, unless more is asked for.
+SHOWN_CHARACTERS = 240
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Hit:
+    """One of the top n. `index` is its place in the input, from 0."""
+
     index: int
     text: str
     #: In 0..1, falling with rank. Where there is a `relevance` it estimates that, and can be
@@ -83,6 +87,8 @@ class Hit:
 
 @dataclass(frozen=True)
 class Result:
+    """The ranking, what it cost, and the calls behind it. It displays itself in a notebook."""
+
     #: The top n, best first.
     hits: list[Hit]
     #: Every input index, best first.
@@ -116,3 +122,22 @@ class Result:
     @property
     def tokens(self) -> int:
         return self.prompt_tokens + self.completion_tokens
+
+    def explain(self, *indexes: int, most_characters: int | None = SHOWN_CHARACTERS) -> str:
+        """Why each hit is where it is, as plain text that is safe to print.
+
+        Args:
+            indexes: Input indexes to explain in place of the hits, such as one that fell.
+            most_characters: How much of each text to quote. None quotes all that the judge saw.
+
+        Raises:
+            ValueError: For an index that is no candidate's.
+        """
+        from prp_active.explanation import Explanation
+
+        return Explanation(self, most_characters).as_text(indexes)
+
+    def _repr_html_(self) -> str:
+        from prp_active.explanation import Explanation
+
+        return Explanation(self).as_html()

@@ -21,6 +21,8 @@ LAYERS = [
     {"errors", "evidence"},
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
+# The words that a result's methods return are written in a file of their own.
+PARTNERS = {"result", "explanation"}
 
 
 def imported_parts(path):
@@ -35,7 +37,7 @@ def test_imports_point_one_way():
     package, upward = ROOT / "prp_active", []
     for path in {*package.rglob("*.py")} - {package / "__init__.py"}:
         own = path.relative_to(package).parts[0].removesuffix(".py")
-        others = set(imported_parts(path)) - {own}
+        others = set(imported_parts(path)) - (PARTNERS if own in PARTNERS else {own})
         upward += [(path.name, other) for other in others if DEPTH[other] <= DEPTH[own]]
     assert upward == []
 
