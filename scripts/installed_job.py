@@ -61,6 +61,7 @@ def server():
     client = TestClient(create_app(prp_active.Reranker("openai:m")))
     reply = client.post("/rerank", json={"query": "q", "documents": TEXTS}).json()
     assert reply["results"][0]["index"] == 1
+    assert 'prp_active_requests_total{status="200"} 1.0' in client.get("/metrics").text
 
 
 if __name__ == "__main__":

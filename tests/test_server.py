@@ -8,6 +8,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
 
 import cohere
 import httpx
@@ -66,10 +67,9 @@ def client(shared):
     return shared[0]
 
 
-def post(client, timeout=60, **fields):
-    return client.post(
-        "/rerank", json={"query": "q", "documents": TEXTS, **fields}, timeout=timeout
-    )
+def post(client, timeout=None, **fields):
+    patience = {"timeout": timeout} if timeout else {}
+    return client.post("/rerank", json={"query": "q", "documents": TEXTS, **fields}, **patience)
 
 
 @pytest.mark.parametrize("kind", [cohere.Client, cohere.ClientV2])
@@ -104,6 +104,10 @@ def test_fields(client, shared):
         ({"documents": ["a" * 1_000_001]}, "documents[0]"),
         ({"top_n": -1}, "top_n"),
         ({"budget": 41}, "budget"),
+        ({"token_budget": -1}, "token_budget"),
+        ({"criterion": "a" * 4001}, "criterion"),
+        ({"criterion": " "}, "criterion"),
+        ({"dry_run": "no"}, "dry_run"),
     ],
 )
 def test_a_malformed_request_names_its_field(client, fields, named):
@@ -247,3 +251,30 @@ def test_only_loopback_goes_without_a_key():
         check_address(host, KEY)
         with pytest.raises(ValueError, match="API key"):
             check_address(host, "")
+
+
+def test_a_criterion_holds_for_one_request(client, shared):
+    for criterion in ("more recent", None):
+        shared[1].requests.clear()
+        assert post(client, criterion=criterion).status_code == 200
+        assert {"more recent" in str(each) for each in shared[1].requests} == {bool(criterion)}
+
+
+def test_a_criterion_for_a_judge_that_takes_none():
+    response = post(TestClient(create_app(Reranker(soft))), criterion="more recent")
+    assert (response.status_code, "takes no criterion" in response.text) == (422, True)
+
+
+def test_token_budgets(server):
+    with TestClient(create_app(Reranker("openai:m", token_budget=600))) as client:
+        usual, less, over = (post(client, token_budget=cap) for cap in (None, 300, 601))
+    assert 0 < less.json()["usage"]["total_tokens"] <= 300
+    assert 300 < usual.json()["usage"]["total_tokens"] <= 600
+    assert over.json()["detail"] == "token_budget: this server allows at most 600"
+
+
+def test_a_dry_run_sends_nothing(server):
+    reranker = Reranker("openai:m")
+    found = post(TestClient(create_app(reranker)), dry_run=True, top_n=2, budget=7).json()
+    assert found == asdict(reranker.estimate("q", TEXTS, top_n=2, budget=7))
+    assert (found["calls"], server.requests) == (7, [])

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 from prp_active.result import Result
 
 MOST_DOCUMENTS = 10_000
+MOST_CRITERION_CHARACTERS = 4_000
 # JSON can hold half of a pair, as a client that cuts a string may leave; UTF-8 cannot.
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _REPORTED = (
@@ -34,6 +35,9 @@ class RerankRequest(BaseModel):
     rank_fields: list[str] | None = Field(None, max_length=100)
     top_n: int | None = Field(None, ge=0, strict=True)
     budget: int | None = Field(None, ge=0, strict=True)
+    token_budget: int | None = Field(None, ge=0, strict=True)
+    criterion: str | None = Field(None, max_length=MOST_CRITERION_CHARACTERS)
+    dry_run: bool | None = Field(None, strict=True)
     return_documents: bool | None = None
     #: TEI's names for `documents` and `return_documents`.
     texts: list[Any] | None = Field(None, max_length=MOST_DOCUMENTS)
