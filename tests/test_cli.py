@@ -2,6 +2,7 @@ import csv
 import json
 import subprocess
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 import ir_measures
@@ -9,7 +10,7 @@ import pytest
 from mock_server import error, judge
 from support import best, passages
 
-from prp_active import Profile
+from prp_active import Profile, Reranker
 from prp_active.cli import main
 from prp_active.cli.commands import _strategy
 from prp_active.errors import needs_extra
@@ -81,6 +82,10 @@ def test_the_table_shows_text_as_text(server, capsys):
         (["eval", "pumps", "--strategy", "pac:n=2"], "cannot use the strategy"),
         (["eval", "pumps", "--strategy", "bias-aware:count_wins=no"], "true or false"),
         (["serve", "--host", "0.0.0.0"], "needs an API key"),
+        (["serve", "--workers", "0"], "--workers must be 1 or more"),
+        (["rerank", "q", "absent.txt", "--price", "1"], "give --dry-run too"),
+        (["rerank", "q", "absent.txt", "--dry-run", "--price", "nan"], "--price must be 0 or more"),
+        (["eval", "pumps", "--price", "1", "2", "3"], "one or two amounts"),
     ],
 )
 def test_errors_are_one_message(folder, capsys, arguments, message):
@@ -158,3 +163,23 @@ def test_calibrate(server, folder, capsys):
     assert "agrees with 100%" in capsys.readouterr().out
     assert Profile.load("judge-profile.json").position_bias.value == pytest.approx(0, abs=0.01)
     assert run("eval", folder, "--profile", "judge-profile.json", "--limit", 2) == 0
+
+
+def test_a_dry_run_prices_a_query_and_sends_nothing(server, capsys):
+    Path("p.txt").write_text("\n".join(TEXTS))
+    assert run("rerank", "q", "p.txt", "--dry-run", "--json", "--price", 2, 8) == 0
+    found = json.loads(capsys.readouterr().out)
+    money, expected = found.pop("money"), Reranker("openai:m").estimate("q", TEXTS)
+    assert found == asdict(expected)
+    assert money == pytest.approx((2 * expected.tokens + 6 * expected.calls) / 1e6)
+    assert run("rerank", "q", "p.txt", "--dry-run", "--price", 2, 8) == 0
+    assert f"{expected.tokens} tokens, costing {money:.6f}" in capsys.readouterr().out
+    assert not server.requests
+
+
+def test_a_token_budget(server, folder, capsys):
+    Path("p.txt").write_text("\n".join(TEXTS))
+    assert run("rerank", "q", "p.txt", "--token-budget", 300, "--json") == 0
+    assert 0 < json.loads(capsys.readouterr().out)["tokens"] <= 300
+    assert run("eval", folder, "--limit", 2, "--token-budget", 300, "--json") == 0
+    assert 0 < json.loads(capsys.readouterr().out)[1]["tokens"] <= 300

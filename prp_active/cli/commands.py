@@ -8,6 +8,7 @@ import sys
 from argparse import Namespace
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,16 @@ from prp_active import files
 from prp_active.cli import display
 from prp_active.engine.cache import default_cache_path
 from prp_active.engine.candidates import check_query
-from prp_active.errors import check_count
+from prp_active.errors import check_count, check_not_negative
 from prp_active.judges.base import Judge
 from prp_active.judges.resolve import JUDGE_OPTIONS, resolve_judge
 from prp_active.reranker import Reranker
+from prp_active.result import Estimate, Result
 from prp_active.strategies import Strategy, resolve_strategy
 
 _RANKING_OPTIONS = (
     "top_n",
+    "token_budget",
     "prior",
     "timeout",
     "on_error",
@@ -76,32 +79,70 @@ def _reranker(arguments: Namespace) -> Reranker:
     return Reranker(_judge(arguments), strategy=strategy, **options)
 
 
+def _price(arguments: Namespace) -> tuple[float, float] | None:
+    if not (amounts := arguments.price):
+        return None
+    if len(amounts) > 2:
+        raise ValueError("--price takes one or two amounts: for prompt and for completion tokens")
+    for amount in amounts:
+        check_not_negative("--price", amount)
+    return amounts[0], amounts[-1]
+
+
 def _rerank(arguments: Namespace) -> None:
     check_query(arguments.query)
+    if (price := _price(arguments)) and not arguments.dry_run:
+        raise ValueError("--price prices an estimate; give --dry-run too")
     if str(arguments.file) == "-" and sys.stdin.isatty():
         raise ValueError("name a file of passages, or pipe them in")
     passages = files.read_passages(arguments.file)
     texts, scores = [each.text for each in passages], [each.score for each in passages]
     reranker = _reranker(arguments)
+    if arguments.dry_run:
+        _print_estimate(reranker.estimate(arguments.query, texts, scores), price, arguments.json)
+        return
     with display.progress("calls") as advance:
         result = reranker.rerank(arguments.query, texts, scores, on_progress=advance)
+    ids = [each.id for each in passages]
     if arguments.json:
-        hits = [asdict(hit) | {"id": passages[hit.index].id} for hit in result.hits]
-        print(json.dumps(asdict(result) | {"hits": hits, "tokens": result.tokens}))
+        print(json.dumps(_fields(result, ids, with_trace=arguments.explain)))
+    elif arguments.explain:
+        display.show_explanation(result, ids)
     else:
-        display.show_result(result, [each.id for each in passages])
+        display.show_result(result, ids)
+
+
+def _print_estimate(estimate: Estimate, price: tuple[float, float] | None, as_json: bool) -> None:
+    # A reply is one token, and the rest is prompts.
+    prompt_tokens = max(0, estimate.tokens - estimate.calls)
+    money = (prompt_tokens * price[0] + estimate.calls * price[1]) / 1e6 if price else None
+    if as_json:
+        print(json.dumps(asdict(estimate) | {"money": money}))
+    else:
+        display.show_estimate(estimate, money)
+
+
+def _fields(result: Result, ids: list[str | None], with_trace: bool) -> dict[str, Any]:
+    fields: dict[str, Any] = asdict(replace(result, trace=[])) | {"tokens": result.tokens}
+    for hit in fields["hits"]:
+        hit["id"] = ids[hit["index"]]
+    del fields["trace"]
+    if with_trace:
+        fields["trace"] = [
+            asdict(call) | {"answer": call.answer and call.answer._asdict()}
+            for call in result.trace
+        ]
+    return fields
 
 
 def _eval(arguments: Namespace) -> None:
     from prp_active.evaluation import evaluate, load_dataset
 
-    names, runs, price = arguments.datasets, arguments.run, arguments.price
+    names, runs, price = arguments.datasets, arguments.run, _price(arguments)
     runs = runs or [None] * len(names)
     names = names * len(runs) if len(names) == 1 else names
     if len(runs) != len(names):
         raise ValueError(f"got {len(runs)} run files for {len(names)} data sets; give one each")
-    if price and (len(price) > 2 or min(price) < 0):
-        raise ValueError("--price takes one or two amounts: for prompt and for completion tokens")
     datasets = [
         load_dataset(name, run, depth=arguments.depth, limit=arguments.limit)
         for name, run in zip(names, runs, strict=True)
@@ -115,7 +156,7 @@ def _eval(arguments: Namespace) -> None:
             budgets=arguments.budget or [None],
             seeds=arguments.seed or [0],
             measures=arguments.measure,
-            price=(price[0], price[-1]) if price else None,
+            price=price,
             concurrent_queries=arguments.concurrent_queries,
             on_progress=advance,
             **_given(arguments, *_RANKING_OPTIONS),
@@ -149,12 +190,19 @@ def _calibrate(arguments: Namespace) -> None:
 
 
 def _serve(arguments: Namespace) -> None:
-    from prp_active.server import check_address, serve
+    from prp_active.server import check_address, serve, serve_in_workers
 
     api_key = arguments.api_key or os.environ.get("PRP_ACTIVE_API_KEY")
     check_address(arguments.host, api_key)  # Before the model takes its time to load.
-    reranker = _reranker(arguments)
-    serve(reranker, arguments.host, arguments.port, api_key=api_key, max_queue=arguments.max_queue)
+    check_count("--workers", workers := arguments.workers, 1)
+    if arguments.requests_per_minute:
+        arguments.requests_per_minute /= workers  # Each has a throttle of its own.
+    address = arguments.host, arguments.port
+    options = {"api_key": api_key, "max_queue": arguments.max_queue}
+    if workers == 1:
+        serve(_reranker(arguments), *address, **options)
+    else:
+        serve_in_workers(partial(_reranker, arguments), *address, workers=workers, **options)
 
 
 COMMANDS = {"rerank": _rerank, "eval": _eval, "calibrate": _calibrate, "serve": _serve}

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from rich import box
 from rich import progress as bars
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from prp_active.engine.dispatch import Progress
-from prp_active.result import Result
+from prp_active.engine.events import Progress
+from prp_active.explanation import Explanation, printable, summary
+from prp_active.result import SHOWN_CHARACTERS, Estimate, Result
 
-_SHOWN_CHARACTERS = 240
+_NAME_WIDTH = 20
 
 
 @contextmanager
@@ -52,23 +54,34 @@ def show_result(result: Result, ids: Sequence[str | None]) -> None:
     )
     for rank, hit in enumerate(result.hits, 1):
         name = ids[hit.index] or str(hit.index)
-        table.add_row(str(rank), f"{hit.score:.3f}", _printable(name), _printable(hit.text))
+        cells = (_plain(printable(text, SHOWN_CHARACTERS)) for text in (name, hit.text))
+        table.add_row(str(rank), f"{hit.score:.3f}", *cells)
     show_tables([table])
+    print(*summary(result), sep="\n")
+
+
+def show_explanation(result: Result, ids: Sequence[str | None]) -> None:
+    explanation = Explanation(result, name=lambda index: ids[index] or f"#{index}")
+    table = Table("rank", "passage", "why", box=box.HORIZONTALS, show_edge=False, pad_edge=False)
+    table.columns[1].max_width = _NAME_WIDTH
+    for rank, name, facts in explanation.accounts():
+        why = Table.grid(padding=(0, 2))
+        why.add_column(style="dim", no_wrap=True)
+        for label, text in facts:
+            why.add_row(label, _plain(text))
+        table.add_row(str(rank), _plain(name), why, end_section=True)
+    show_tables([table])
+    print(*explanation.notes(), sep="\n")
+
+
+def show_estimate(estimate: Estimate, money: float | None) -> None:
+    cost = "" if money is None else f", costing {money:.6f}"
     print(
-        f"{result.calls} calls in {result.rounds} rounds, {result.tokens} tokens, "
-        f"{result.seconds:.1f} s; stopped: {result.stop_reason}"
+        f"About {estimate.calls} calls in {estimate.rounds} rounds, and {estimate.tokens} tokens"
+        f"{cost}. Nothing was sent."
     )
-    for kind, count in result.failures.items():
-        print(f"{count} calls lost: {kind}")
-    if result.verdicts:
-        print(f"{result.verdicts} answers were bare verdicts, with no probability")
-    if result.unreadable:
-        print(
-            f"{len(result.unreadable)} passages are unreadable to the judge, and kept their places"
-        )
 
 
-def _printable(text: str) -> Text:
-    """Neither markup nor escape codes in a passage reach the terminal."""
-    shown = "".join(char if char.isprintable() else " " for char in text[:_SHOWN_CHARACTERS])
-    return Text(shown + "..." * (len(text) > _SHOWN_CHARACTERS), overflow="fold")
+def _plain(text: str) -> Text:
+    """Rich reads markup in a string, and none in this."""
+    return Text(text, overflow="fold")

@@ -11,6 +11,10 @@ from typing import Any
 DEFAULT_JUDGE = "hf:google/flan-t5-large"
 _STRATEGY = "bias-aware (default), hybrid, mohajer, ...; with options as in pac:m=4,direction=both"
 _BUDGET = "most calls a query (default: from the list's length and --top-n)"
+_CRITERION = (
+    'a phrase that completes "Which passage is ...?", as in "more recent", '
+    "or a paragraph that describes the task"
+)
 
 
 def build_parser() -> ArgumentParser:
@@ -33,7 +37,7 @@ def build_parser() -> ArgumentParser:
 def _judge(parser: ArgumentParser, caches_by_default: bool) -> None:
     add = parser.add_argument_group("judge").add_argument
     add("--judge", default=DEFAULT_JUDGE, help="hf:MODEL or openai:MODEL (default: %(default)s)")
-    add("--criterion", help='completes "Which passage is ...?", as in "more recent"')
+    add("--criterion", help=_CRITERION)
     add("--prompt", help="a whole prompt, holding {query}, {first} and {second}")
     add("--max-concurrency", type=int, metavar="N", help="most requests in flight")
     add("--requests-per-minute", type=float, metavar="N", help="default: learned from the server")
@@ -57,6 +61,7 @@ def _json_object(text: str) -> dict[str, Any]:
 def _ranking(parser: ArgumentParser, **several: Any) -> None:
     add = parser.add_argument_group("ranking").add_argument
     add("--budget", type=int, metavar="B", help=_BUDGET, **several)
+    add("--token-budget", type=int, metavar="N", help="most tokens a query (default: no cap)")
     add("--strategy", metavar="NAME", help=_STRATEGY, **several)
     add("--seed", type=int, help="decides which passage is shown first (default: 0)", **several)
     add("--prior", choices=("first-stage", "bm25", "none"), help="bm25 for an unordered list")
@@ -71,11 +76,20 @@ def _top_n(parser: ArgumentParser) -> None:
     parser.add_argument("--top-n", type=int, metavar="N", help="how many to find (default: 10)")
 
 
+def _price(parser: ArgumentParser) -> None:
+    meaning = "the money for a million prompt tokens, and for a million completion tokens"
+    parser.add_argument("--price", type=float, nargs="+", metavar=("IN", "OUT"), help=meaning)
+
+
 def _rerank(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("query")
     add("file", type=Path, nargs="?", default=Path("-"), help="a passage a line, JSON Lines, or -")
-    add("--json", action="store_true", help="print the whole result as JSON")
+    add("--json", action="store_true", help="print JSON, with every call if --explain is given")
+    either = parser.add_mutually_exclusive_group().add_argument
+    either("--explain", action="store_true", help="show why each hit is where it is")
+    either("--dry-run", action="store_true", help="estimate the cost, and send nothing")
+    _price(parser)
     _top_n(parser)
     _ranking(parser)
 
@@ -89,9 +103,7 @@ def _eval(parser: ArgumentParser) -> None:
     add("--depth", type=int, default=100, help="candidates a query (default: %(default)s)")
     add("--limit", type=int, metavar="N", help="only the first N queries")
     add("--measure", nargs="+", default=["nDCG@10"], help="ir_measures names (default: nDCG@10)")
-    add(
-        "--price", type=float, nargs="+", help="for a million prompt tokens [and completion tokens]"
-    )
+    _price(parser)
     add("--concurrent-queries", type=int, default=4, metavar="N", help="default: %(default)s")
     add("--output", type=Path, default=Path("prp-active-results"), help="default: %(default)s")
     add("--json", action="store_true", help="print JSON in place of the tables")
@@ -112,5 +124,6 @@ def _serve(parser: ArgumentParser) -> None:
     add("--host", default="127.0.0.1", help="any but loopback needs a key (default: %(default)s)")
     add("--port", type=int, default=8000, help="default: %(default)s")
     add("--api-key", help="the bearer token to require; better given as PRP_ACTIVE_API_KEY")
-    add("--max-queue", type=int, default=64, help="requests in hand (default: %(default)s)")
+    add("--max-queue", type=int, default=64, help="a worker's requests (default: %(default)s)")
+    add("--workers", type=int, default=1, metavar="N", help="processes (default: %(default)s)")
     _ranking(parser)
