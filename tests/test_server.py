@@ -105,6 +105,7 @@ def test_fields(client, shared):
         ({"top_n": -1}, "top_n"),
         ({"budget": 41}, "budget"),
         ({"token_budget": -1}, "token_budget"),
+        ({"token_budget": 10**400}, "token_budget"),
         ({"criterion": "a" * 4001}, "criterion"),
         ({"criterion": " "}, "criterion"),
         ({"dry_run": "no"}, "dry_run"),

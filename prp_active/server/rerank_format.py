@@ -13,6 +13,8 @@ from prp_active.result import Result
 
 MOST_DOCUMENTS = 10_000
 MOST_CRITERION_CHARACTERS = 4_000
+# JSON allows whole numbers that are too large for a float.
+_MOST_TOKENS = 2**53
 # JSON can hold half of a pair, as a client that cuts a string may leave; UTF-8 cannot.
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _REPORTED = (
@@ -35,7 +37,7 @@ class RerankRequest(BaseModel):
     rank_fields: list[str] | None = Field(None, max_length=100)
     top_n: int | None = Field(None, ge=0, strict=True)
     budget: int | None = Field(None, ge=0, strict=True)
-    token_budget: int | None = Field(None, ge=0, strict=True)
+    token_budget: int | None = Field(None, ge=0, le=_MOST_TOKENS, strict=True)
     criterion: str | None = Field(None, max_length=MOST_CRITERION_CHARACTERS)
     dry_run: bool | None = Field(None, strict=True)
     return_documents: bool | None = None
