@@ -60,7 +60,7 @@ def test_a_token_budget_shortens_excerpts_before_it_leaves_candidates_unread(ser
 def test_an_ample_token_budget_changes_nothing(server):
     reranker, texts = Reranker("openai:m", 5), chunks(20)
     assert (
-        reranker.rerank("q", texts, token_budget=10**6).trace == reranker.rerank("q", texts).trace
+        reranker.rerank("q", texts, token_budget=10**400).trace == reranker.rerank("q", texts).trace
     )
 
 

@@ -201,3 +201,14 @@ def test_precision_follows_the_hardware(monkeypatch, is_native):
         floating = "bfloat16" if is_native else "float32"
         assert best_precision(device, is_packed=False) == floating
         assert best_precision(device, is_packed=True) == ("int8" if has_int8(device) else floating)
+
+
+def test_a_shared_notice_and_metadata_leave_room_for_each_passage(t5):
+    notice = "".join(
+        f"Clause {n} of this notice binds all who read about bread. " for n in range(10)
+    )
+    metadata = ["file_path: /srv/a.md\nkeywords: " + "dense sourdough bread, " * 20] * len(TEXTS)
+    result = Reranker(t5, 3).rerank(QUERY, [notice + text for text in TEXTS], metadata=metadata)
+    assert result.unseen == []
+    for call in result.trace:
+        assert all(TEXTS[at] in text for at, text in zip(call.shown, call.texts, strict=True))

@@ -12,7 +12,6 @@ from functools import partial
 
 from prp_active import runtime
 from prp_active.engine.cache import AnswerCache, Entry, key_of
-from prp_active.engine.events import Progress as Progress
 from prp_active.engine.ledger import Ledger
 from prp_active.engine.throttle import Flight, LockedOut, Throttle
 from prp_active.errors import JudgeError
@@ -128,7 +127,7 @@ class Dispatcher:
                 finally:
                     timer.cancel()
         except asyncio.CancelledError:
-            await self.abandon()
+            await self.abandon(is_cancelled=True)
             raise
         finally:
             self._round = set()
@@ -148,14 +147,14 @@ class Dispatcher:
             return now + patience  # Some have yet to be sent.
         return max(max(sent) + max(2 * median, 1.5 * slow), last_reply + patience)
 
-    async def abandon(self) -> None:
+    async def abandon(self, is_cancelled: bool = False) -> None:
         """Stop the calls that are still out, and count them as lost."""
         for task in self._tasks:
             task.cancel()
         abandoned, self._tasks, self._flights = self._flights, set(), {}
         kind = TIMEOUT if time.monotonic() >= self.deadline else STRAGGLER
         for request in abandoned:
-            self._lose(request, _ENDED if self._fatal else kind)
+            self._lose(request, _ENDED if self._fatal or is_cancelled else kind)
 
     def _wants(self, request: Request) -> bool:
         is_over = self._fatal or not self.ledger.calls_left or self.is_hopeless

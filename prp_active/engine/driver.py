@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 import time
 from collections.abc import Iterator
 from functools import cache
@@ -55,7 +56,7 @@ class Driver:
         budget = job.budget
         if budget is None:
             budget = options.strategy.default_budget(size, self._top_n)
-        token_budget = math.inf if job.token_budget is None else job.token_budget
+        token_budget = math.inf if job.token_budget is None else min(job.token_budget, sys.maxsize)
         self._ledger = Ledger(options.judge, budget, token_budget)
         self._dispatcher = Dispatcher(
             options.judge, options.cache, self._ledger, deadline.at, self._end_call
@@ -91,7 +92,7 @@ class Driver:
     def close(self) -> None:
         """Stop any stragglers, where a rerank ends with no result."""
         if self._dispatcher.has_stragglers:
-            runtime.submit(self._dispatcher.abandon())
+            runtime.submit(self._dispatcher.abandon(is_cancelled=True))
 
     def _emit(self, event: Event) -> None:
         for listener in self._listeners:
@@ -200,7 +201,8 @@ class Driver:
             rates_worth=judge.compares_relevance,
             needs_relevance=options.min_relevance is not None,
         )
-        return task if job.token_budget is None else self._forecast.fitted(task, job.token_budget)
+        tokens = self._ledger.tokens_left
+        return task if tokens == math.inf else self._forecast.fitted(task, tokens)
 
     def _similarity(self, count: int) -> Floats:
         lexical = lexical_similarity([*map(self._presenter.own_text, range(count))])

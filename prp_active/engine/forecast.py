@@ -18,7 +18,7 @@ _LEAST_EXCERPT_TOKENS = 32
 _MOST_PRICED_CALLS = 200
 # The leaders are not known yet, and may be longer than those of the rehearsal.
 _PLANNED_SHARE = 0.97
-_MOST_SHORTENINGS = 4
+_MOST_TRIES = 4
 
 
 def rehearse(strategy: Strategy, task: Task, are_verdicts: bool) -> list[list[Question]]:
@@ -59,29 +59,31 @@ class Forecast:
         )
         return self._tariff.expected(counted, len(questions))
 
-    def fitted(self, task: Task, token_budget: int) -> Task:
+    def fitted(self, task: Task, token_budget: float) -> Task:
         """Shortens the presenter's excerpts until the plan fits. Only then are calls cut."""
         # Calls past the strategy's own budget gain less than the text that they would cost.
         usual = self._strategy.default_budget(task.size, task.top_n)
         plan = replace(task, budget=usual, is_budget_default=True) if task.budget > usual else task
         rounds = rehearse(self._strategy, plan, self._tariff.gives_verdicts)
         target = _PLANNED_SHARE * token_budget
-        for _ in range(_MOST_SHORTENINGS):
-            if (tokens := self._tokens(rounds)) <= target:
-                return task
-            if not self._shorten(rounds, tokens - target):
-                break
+        if self._tokens(rounds) <= target or self._shorten(rounds, target):
+            return task
         affordable = int(sum(map(len, rounds)) * token_budget / self._tokens(rounds))
         return replace(task, budget=min(task.budget, affordable), is_budget_default=False)
 
-    def _shorten(self, rounds: list[list[Question]], excess: float) -> bool:
-        """Lowers the cap on excerpts by enough to save `excess` tokens. False if it cannot."""
+    def _shorten(self, rounds: list[list[Question]], target: float) -> bool:
+        """Caps the excerpts as high as `target` allows. False if even the shortest pass it."""
         presenter, reads = self._presenter, [*chain(*chain(*rounds))]
         size = {item: presenter.judge.count_tokens(presenter.excerpt(item)) for item in {*reads}}
         sizes = np.array([size[item] for item in reads])
-        if sizes.max() <= _LEAST_EXCERPT_TOKENS or presenter.most_tokens <= _LEAST_EXCERPT_TOKENS:
-            return False
-        caps = np.unique(np.geomspace(_LEAST_EXCERPT_TOKENS, sizes.max(), 200).astype(int))
+        caps = np.geomspace(_LEAST_EXCERPT_TOKENS, max(sizes.max(), _LEAST_EXCERPT_TOKENS), 200)
         savings = self._tariff.expected(1, 0) * (sizes - caps[:, None]).clip(0).sum(1)
-        presenter.most_tokens = int(caps[savings >= excess].max(initial=_LEAST_EXCERPT_TOKENS))
-        return True
+        excess, fitting = self._tokens(rounds) - target, []
+        # An excerpt is whole sentences and falls short of its cap, so each try corrects the next.
+        for _ in range(_MOST_TRIES):
+            presenter.most_tokens = int(caps[savings >= excess].max(initial=caps[0]))
+            miss = self._tokens(rounds) - target
+            fitting += [presenter.most_tokens] * (miss <= 0)
+            excess += miss
+        presenter.most_tokens = max(fitting, default=_LEAST_EXCERPT_TOKENS)
+        return self._tokens(rounds) <= target

@@ -37,7 +37,11 @@ def best_hits(
     prior_rank = {index: rank for rank, index in enumerate(prior_order)}
     estimates = ranking.relevance or ranking.scores
     known = {items.indexes[item]: estimate for item, estimate in estimates.items()}
-    scores = _falling([*by_rank], known, set(items.unreadable)) if known else by_rank.values()
+    scores = (
+        _falling([*by_rank], known, set(items.unreadable))
+        if known or not item_of
+        else by_rank.values()
+    )
     return [
         Hit(
             index,
@@ -58,9 +62,9 @@ def _falling(indexes: list[int], known: dict[int, float], unreadable: set[int]) 
     An unreadable passage takes its neighbours' score. A copy or a blank adds nothing, and gets 0.
     """
     places = [at for at, index in enumerate(indexes) if index in known]
-    if not places:
-        return [0.5 * (index in unreadable) for index in indexes]
-    fitted = isotonic_regression([known[indexes[at]] for at in places], increasing=False).x
-    scores = np.interp(range(len(indexes)), places, fitted)
+    scores = np.full(len(indexes), 0.5)
+    if places:
+        fitted = isotonic_regression([known[indexes[at]] for at in places], increasing=False).x
+        scores = np.interp(range(len(indexes)), places, fitted)
     scores *= [index in known or index in unreadable for index in indexes]
     return list(np.minimum.accumulate(scores).tolist())
