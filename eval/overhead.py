@@ -12,7 +12,7 @@ from mock_server import MockServer
 
 from prp_active import Reranker
 
-SIZES = [(10, 15), (100, 50), (1000, 200), (10_000, 200)]
+SIZES = [(10, None), (100, None), (100, 50), (1000, None), (2000, 2000), (10_000, None)]
 
 
 def judge(query, first, second):
@@ -42,8 +42,7 @@ def command_line(query, texts, budget):
         query,
         "--judge",
         "openai:m",
-        "--budget",
-        str(budget),
+        *(["--budget", str(budget)] if budget else []),
     ]
     lines = "\n".join(" ".join(text.split()) for text in texts)
     return medians(
@@ -63,6 +62,9 @@ def rows():
             yield {**setting, "interface": name, **medians(run, 21 if size <= 100 else 3)}
         wall = command_line(query, texts, budget)["wall ms"]
         yield {**setting, "interface": "command line, with start-up and HTTP", "wall ms": wall}
+        verdicts = Reranker(lambda *asked: judge(*asked) > 0.5, budget=budget)
+        timing = medians(lambda r=verdicts, t=texts: r.rerank(query, t), 21 if size <= 100 else 3)
+        yield {**setting, "interface": "Reranker, bare verdicts", **timing}
         tracemalloc.start()
         calls = Reranker(judge, budget=budget).rerank(query, texts).calls
         yield {

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from dataclasses import replace
 from itertools import chain
+from statistics import fmean
 
 import numpy as np
 
@@ -15,8 +18,8 @@ from prp_active.strategies.base import Strategy, Task
 
 # Less of a passage than this tells the judge too little to be worth a call.
 _LEAST_EXCERPT_TOKENS = 32
-_MOST_PRICED_CALLS = 200
-# The leaders are not known yet, and may be longer than those of the rehearsal.
+_MOST_PRICED_PASSAGES = 100
+# The leaders are not known yet, and may be longer than the others.
 _PLANNED_SHARE = 0.97
 _MOST_TRIES = 4
 
@@ -52,12 +55,14 @@ class Forecast:
         return Estimate(sum(map(len, rounds)), len(rounds), round(self._tokens(rounds)))
 
     def _tokens(self, rounds: list[list[Question]]) -> float:
-        questions = [*chain(*rounds)]
-        sample = questions[:: len(questions) // _MOST_PRICED_CALLS + 1]
-        counted = (
-            sum(map(self._presenter.count_prompt, sample)) * len(questions) / len(sample or [()])
-        )
-        return self._tariff.expected(counted, len(questions))
+        """At the mean price of each size of question, since the real leaders are not known."""
+        sizes, items = Counter(map(len, chain(*rounds))), sorted({*chain(*chain(*rounds))})
+        items = items[:: len(items) // _MOST_PRICED_PASSAGES + 1]
+        counted = 0.0
+        for size, calls in sizes.items():
+            groups = np.resize(items, (math.ceil(len(items) / size), size)).tolist()
+            counted += calls * fmean(self._presenter.count_prompt(tuple(one)) for one in groups)
+        return self._tariff.expected(counted, sizes.total())
 
     def fitted(self, task: Task, token_budget: float) -> Task:
         """Shortens the presenter's excerpts until the plan fits. Only then are calls cut."""
