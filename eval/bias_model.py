@@ -1,4 +1,4 @@
-"""Simulated: the controlled setting of arXiv 2607.02104, and the gate on the same generator."""
+"""Simulated: the controlled setting of arXiv 2607.02104, and the bias test on that generator."""
 
 import numpy as np
 from common import save
@@ -84,7 +84,7 @@ def rows():
     }
     for name, setting in gates.items():
         yield _row(
-            f"gate opens: {name}",
+            f"bias found: {name}",
             lambda seed, soft, s=setting: gate_opens(World(seed, is_soft=soft, **s)),
         )
 

@@ -18,6 +18,7 @@ DL = [("dl19", "bm25", None), ("dl20", "bm25", None)]
 # Each is (data set, first stage, query limit)s, strategies, budgets.
 SUITES = {
     "dl": (DL, ["bias-aware"], [10, 20, 50]),
+    "default": (DL[:1], ["bias-aware"], [None]),
     "dl19-30": (DL[:1], ["bias-aware"], [30]),
     "hybrid": (DL, ["hybrid"], [50]),
     "paper1": (DL[:1], ["mohajer", "pac"], [None]),

@@ -41,7 +41,7 @@ def margins(judge, pairs):
 
 
 def padding_effect(judge, plain_pairs, padded_pairs):
-    """What padding really does to the same pairs: the bias that the gate is looking for."""
+    """What padding really does to the same pairs: the bias that the bias test looks for."""
     sides = [pair.better.endswith(PADDING) - pair.worse.endswith(PADDING) for pair in padded_pairs]
     fit = stats.linregress(sides, margins(judge, padded_pairs) - margins(judge, plain_pairs))
     return {"padding's logits": float(fit.slope), "their error": float(fit.stderr)}

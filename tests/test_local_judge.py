@@ -165,7 +165,7 @@ def test_unreadable_text(t5, chat):
         QUERY, [TEXTS[0], "酵母不够活跃", "Crème brûlée 🍞 for two", TEXTS[6]]
     )
     assert (result.order[1], result.unreadable) == (1, [1])
-    assert Reranker(chat).rerank("面包为什么这么密", ["酵母不够活跃", "天气很好"]).calls == 2
+    assert Reranker(chat).rerank("面包为什么这么密", ["酵母不够活跃", "天气很好"]).unseen == []
 
 
 def test_concurrent_queries_share_batches(t5, monkeypatch):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from prp_active.evidence import Answer, Evidence, Question
 from prp_active.judges.base import Reply, Request
@@ -27,9 +26,8 @@ class Transcript:
 
     def end(self, request: Request, reply: Reply, lost: str | None, cached: bool) -> Call:
         planned, ended = self._calls[request]
-        call = replace(planned, answer=reply.evidence, lost=lost, cached=cached)
-        read, written = reply.prompt_tokens, reply.completion_tokens
-        ended.append(replace(call, prompt_tokens=read, completion_tokens=written))
+        outcome = reply.evidence, reply.prompt_tokens, reply.completion_tokens, cached, lost
+        ended.append(Call(planned.shown, planned.round, planned.texts, *outcome))
         return ended[-1]
 
     def trace(self) -> list[Call]:

@@ -255,12 +255,12 @@ class PosteriorSearch(Search):
         if self._says_nothing or self._strategy.count_wins:
             return {}
         place = np.argsort(self._by_score)
-        parts = self.belief.score_parts().T.tolist()
+        own, similar, first_stage = self.belief.score_parts().tolist()
+        # Where hits may be dropped, any candidate may take their places.
+        leaders = self._order[: None if self._task.needs_relevance else self._top_n]
         return {
-            item: Attribution(
-                parts[item][0], parts[item][1], parts[item][2], is_promoted=bool(at < place[item])
-            )
-            for at, item in enumerate(self._order)
+            item: Attribution(own[item], similar[item], first_stage[item], bool(at < place[item]))
+            for at, item in enumerate(leaders)
         }
 
 
