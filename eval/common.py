@@ -29,14 +29,6 @@ def answer_cache():
     return AnswerCache(default_cache_path())
 
 
-def simulator():
-    """The benchmark folder's simulator, as a module."""
-    sys.path.append(str(BENCHMARKS / "tools"))
-    import simulate
-
-    return simulate
-
-
 def with_interval(name, values):
     """Columns for a mean over queries and its 95% interval, named as `prp-active eval` does."""
     prefix = "" if name == "value" else f"{name}_"

@@ -6,9 +6,8 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from mock_server import MockServer
-
 import prp_active
+from eval.mock_server import MockServer
 
 TEXTS = ["worth=1", "worth=9", "worth=5"]
 

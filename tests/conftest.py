@@ -1,10 +1,11 @@
 import json
 
 import pytest
-from common import BENCHMARKS
 from hypothesis import settings
-from mock_server import MockServer
 from support import passages
+
+from eval.common import BENCHMARKS
+from eval.mock_server import MockServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -1,6 +1,6 @@
 """Each provider's wire format, for `MockServer`: its answers, its errors and what it refuses."""
 
-from mock_server import Http, completion, error, judge
+from eval.mock_server import Http, completion, error, judge
 
 
 def prompt_of(request):

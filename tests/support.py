@@ -4,7 +4,7 @@ import socket
 import time
 from pathlib import Path
 
-from mock_server import worth
+from eval.mock_server import worth
 
 ROOT = Path(__file__).resolve().parent.parent
 SMALL_T5 = "google/flan-t5-small"

@@ -9,9 +9,9 @@ import openai
 import pytest
 from langchain_openai import ChatOpenAI
 from llama_index.llms.openai import OpenAI
-from mock_server import completion, error, judge
 from support import Recorder, passages, wait_until
 
+from eval.mock_server import completion, error, judge
 from prp_active import Reranker
 from prp_active.judges import FunctionJudge, OpenAIJudge
 

@@ -3,10 +3,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from bias_model import World, gate_opens
-from mock_server import worth
 from support import sigmoid
 
+from eval.mock_server import worth
+from eval.quality.bias_model import World, gate_opens
 from prp_active import Profile, Reranker, calibrate
 from prp_active.calibration.labels import LabelledPair
 from prp_active.model.profile import Estimate

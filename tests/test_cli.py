@@ -7,9 +7,9 @@ from pathlib import Path
 
 import ir_measures
 import pytest
-from mock_server import error, judge
 from support import best, passages
 
+from eval.mock_server import error, judge
 from prp_active import Profile, Reranker
 from prp_active.cli import main
 from prp_active.cli.commands import _strategy

@@ -6,11 +6,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from mock_server import HANG
-from soak import soak
 from support import best, passages, soft, wait_until
 from threadpoolctl import ThreadpoolController
 
+from eval.mock_server import HANG
+from eval.reliability.soak import soak
 from prp_active import JudgeError, Reranker
 from prp_active.engine.dispatch import Dispatcher
 from prp_active.engine.ledger import Ledger

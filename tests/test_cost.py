@@ -5,13 +5,13 @@ import os
 import random
 
 import pytest
-from common import dataset
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from interfaces import as_documents, as_nodes
-from mock_server import MockServer, completion, error, judge
 from support import SMALL_T5, Rater, best, passages, soft
 
+from eval.common import dataset
+from eval.mock_server import MockServer, completion, error, judge
+from eval.speed.interfaces import as_documents, as_nodes
 from prp_active import Reranker, langchain, llama_index
 from prp_active.engine.events import CallEnded, RoundPlanned, Stopped
 from prp_active.judges import FunctionJudge, OpenAIJudge

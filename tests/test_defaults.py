@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-import rag_lists
 from hypothesis import given
 from hypothesis import strategies as st
-from mock_server import completion, worth
-from strong_judge import ALWAYS_RIGHT, TOPICS, haystack, hidden
 from support import Rater, Recorder, best, passages, sigmoid, soft, verdict
 
+from eval.mock_server import completion, worth
+from eval.quality import rag_lists
+from eval.quality.strong_judge import ALWAYS_RIGHT, TOPICS, haystack, hidden
 from prp_active import Reranker
 from prp_active.judges import OpenAIJudge
 

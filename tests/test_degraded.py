@@ -5,9 +5,9 @@ import logging
 import threading
 
 import pytest
-from mock_server import error, judge
 from support import best, passages, soft, verdict
 
+from eval.mock_server import error, judge
 from prp_active import Profile, Reranker
 from prp_active.judges import OpenAIJudge
 from prp_active.strategies import Ranking, Search, Strategy

@@ -7,11 +7,11 @@ import sys
 import ir_datasets
 import numpy as np
 import pytest
-from common import dataset
 from ir_datasets.formats import GenericScoredDoc
 from scipy import stats
 from support import Rater, soft
 
+from eval.common import dataset
 from prp_active.evaluation import evaluate, load_dataset
 from prp_active.evaluation.data import SHORT_NAMES
 from prp_active.evaluation.metrics import interval, paired_p_value

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 from lxml import html
-from mock_server import worth
 from support import passages, sigmoid, soft
 
+from eval.mock_server import worth
 from prp_active import Attribution, Call, Hit, Reranker, Result
 from prp_active.cli import main
 from prp_active.evidence import TIE, Evidence

@@ -1,5 +1,4 @@
-from mock_server import completion
-
+from eval.mock_server import completion
 from prp_active import Reranker
 from prp_active.evidence import Answer, Evidence
 from prp_active.judges import forms

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pytest
-from mock_server import worth
 from support import best, passages, soft, wait_until
 
+from eval.mock_server import worth
 from prp_active import JudgeError, Reranker
 from prp_active.evidence import Evidence
 from prp_active.judges import FunctionJudge, Judge, Reply

@@ -9,9 +9,9 @@ from langchain_core.documents import Document
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.retrievers import BaseRetriever
 from langchain_openai import ChatOpenAI
-from mock_server import error, judge
 from support import Recorder, best, passages, soft
 
+from eval.mock_server import error, judge
 from prp_active.langchain import PRPRerank
 
 TEXTS = passages(10)

@@ -19,9 +19,9 @@ from llama_index.core.query_engine import RetrieverQueryEngine
 from llama_index.core.retrievers import BaseRetriever
 from llama_index.core.schema import ImageNode, NodeWithScore, TextNode
 from llama_index.llms.openai import OpenAI
-from mock_server import error, judge, margin
 from support import Recorder, best, passages, soft
 
+from eval.mock_server import error, judge, margin
 from prp_active import JudgeError
 from prp_active.judges import OpenAIJudge
 from prp_active.llama_index import PRPRerank

@@ -8,9 +8,9 @@ import provider_mocks as mocks
 import pytest
 from langchain_core.language_models import SimpleChatModel
 from langchain_openai import ChatOpenAI
-from mock_server import completion, error, judge
 from support import best, passages
 
+from eval.mock_server import completion, error, judge
 from prp_active import JudgeError, Reranker
 from prp_active.judges import OpenAIJudge
 from prp_active.judges.base import Adapted

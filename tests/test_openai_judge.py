@@ -8,9 +8,9 @@ import traceback
 
 import openai
 import pytest
-from mock_server import DROP, HANG, Http, completion, error, judge
 from support import best, passages
 
+from eval.mock_server import DROP, HANG, Http, completion, error, judge
 from prp_active import JudgeError, Reranker
 from prp_active.judges import OpenAIJudge
 

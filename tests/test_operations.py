@@ -12,11 +12,11 @@ import httpx
 import psutil
 import pytest
 from fastapi.testclient import TestClient
-from mock_server import HANG, MockServer, error, judge
 from prometheus_client.parser import text_string_to_metric_families
 from support import free_port, is_listening, soft, wait_until
 from test_server import KEY, post, serving
 
+from eval.mock_server import HANG, MockServer, error, judge
 from prp_active import Reranker
 from prp_active.cli import main
 from prp_active.judges.base import CallFailed, Judge

@@ -7,8 +7,8 @@ import selectors
 from types import SimpleNamespace
 
 import pytest
-from mock_server import HANG, RateLimited, completion, error
 
+from eval.mock_server import HANG, RateLimited, completion, error
 from prp_active.engine.dispatch import Dispatcher
 from prp_active.engine.ledger import Ledger
 from prp_active.evidence import Evidence

@@ -19,9 +19,9 @@ from llama_index.llms.google_genai import GoogleGenAI
 from llama_index.llms.ollama import Ollama
 from llama_index.llms.openai import OpenAI
 from llama_index.llms.openai_like import OpenAILike
-from mock_server import error, judge
 from support import best, passages
 
+from eval.mock_server import error, judge
 from prp_active import JudgeError, Reranker
 
 TEXTS = passages(10)

@@ -14,9 +14,9 @@ import cohere
 import httpx
 import pytest
 from fastapi.testclient import TestClient
-from mock_server import HANG, MockServer, error, judge
 from support import best, free_port, is_listening, passages, soft, wait_until
 
+from eval.mock_server import HANG, MockServer, error, judge
 from prp_active import Reranker
 from prp_active.server import check_address, create_app
 from prp_active.strategies import AllPairs

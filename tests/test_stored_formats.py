@@ -8,9 +8,9 @@ import shutil
 from dataclasses import asdict
 
 import pytest
-from common import BENCHMARKS
 from support import ROOT, passages
 
+from eval.common import BENCHMARKS
 from prp_active import Profile, Reranker
 from prp_active.judges import FunctionJudge
 from prp_active.strategies import AllPairs

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from mock_server import worth
 from support import Rater, Recorder, best, passages, sigmoid, soft, verdict
 
+from eval.mock_server import worth
 from prp_active import Reranker
 from prp_active.model.inference import (
     ExpectationPropagation,

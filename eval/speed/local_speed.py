@@ -6,8 +6,8 @@ import time
 import psutil
 import torch
 import transformers
-from common import MODEL, dataset, save
 
+from eval.common import MODEL, dataset, save
 from prp_active import Reranker
 from prp_active.judges import LocalJudge
 from prp_active.judges.forms import COMPARISON

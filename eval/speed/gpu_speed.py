@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 
 import torch
 import transformers
-from common import CHAT_MODEL, MODEL, dataset, save
 
+from eval.common import CHAT_MODEL, MODEL, dataset, save
 from prp_active import Reranker
 from prp_active.judges import LocalJudge
 from prp_active.judges.local import stock

@@ -1,8 +1,8 @@
 """The defaults on short RAG lists, where Flan-T5-large is weak and BM25 is often sure.
 
-    python eval/rag_lists.py live      # about 5,700 calls
-    python eval/rag_lists.py record    # about 6,500 calls, once
-    python eval/rag_lists.py replay    # that recording, in seconds
+    python -m eval rag_lists live      # about 5,700 calls
+    python -m eval rag_lists record    # about 6,500 calls, once
+    python -m eval rag_lists replay    # that recording, in seconds
 
 The recording is model-labelled and holds no text: a query, places in BM25's list, and a logit.
 """
@@ -14,9 +14,9 @@ from itertools import product
 
 import ir_measures
 import numpy as np
-from common import MODEL, RESULTS, answer_cache, dataset, run_suite, with_gain
 from scipy.special import expit
 
+from eval.common import MODEL, RESULTS, answer_cache, dataset, run_suite, with_gain
 from prp_active import Reranker
 from prp_active.engine.asking import compare
 from prp_active.evaluation.metrics import per_query
@@ -142,5 +142,7 @@ def replay():
     return (replayed(case, setting) for setting, case in product(settings, TUNING))
 
 
+SUITES = {"live": live, "record": record, "replay": replay}
+
 if __name__ == "__main__":
-    run_suite("rag_lists", {suite.__name__: suite for suite in (live, record, replay)})
+    run_suite("rag_lists", SUITES)

@@ -8,9 +8,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from common import run_suite
-from mock_server import MockServer, RateLimited, judge
 
+from eval.common import run_suite
+from eval.mock_server import MockServer, RateLimited, judge
 from prp_active import Reranker
 from prp_active.judges import OpenAIJudge
 from prp_active.strategies import BiasAware
@@ -111,5 +111,7 @@ def stragglers():
         }
 
 
+SUITES = {"rate": rate, "queue": queue, "stragglers": stragglers}
+
 if __name__ == "__main__":
-    run_suite("limits", {"rate": rate, "queue": queue, "stragglers": stragglers})
+    run_suite("limits", SUITES)

@@ -1,14 +1,14 @@
 """Live: shorter excerpts in the earlier rounds, against full ones throughout. Top 5 of 20.
 
-Only queries with an answer among the candidates are used. Run: python eval/first_look.py
+Only queries with an answer among the candidates are used. Run: python -m eval first_look
 """
 
 from unittest import mock
 
 import ir_measures
 import numpy as np
-from common import MODEL, answer_cache, dataset, save, with_interval
 
+from eval.common import MODEL, answer_cache, dataset, save, with_interval
 from prp_active import Reranker
 from prp_active.engine import driver
 from prp_active.evaluation.metrics import per_query

@@ -2,8 +2,7 @@
 
 import csv
 
-from common import RESULTS
-
+from eval.common import RESULTS
 from prp_active.evaluation.plot import Point, draw_curves
 
 # Calls, DL19 and DL20, for Flan-T5-large on BM25's top 100. docs/results.md has the sources.

@@ -1,7 +1,7 @@
 """How often an excerpt holds the answer's sentence, and what excerpting costs.
 
 The sentence is model-labelled: the one in the relevant chunk that a cross-encoder scores highest.
-Run: python eval/excerpts.py
+Run: python -m eval excerpts
 """
 
 import statistics
@@ -10,8 +10,8 @@ import time
 import numpy as np
 import torch
 import transformers
-from common import MODEL, dataset, save
 
+from eval.common import MODEL, dataset, save
 from prp_active.features.boilerplate import Boilerplate
 from prp_active.features.text import sentences
 from prp_active.judges import LocalJudge

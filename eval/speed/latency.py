@@ -9,15 +9,15 @@ import re
 import statistics
 import time
 
-from common import dataset, save
-from interfaces import as_documents, as_nodes, interfaces
 from langchain_classic.retrievers.document_compressors import LLMListwiseRerank
 from langchain_openai import ChatOpenAI
 from llama_index.core.postprocessor import LLMRerank
 from llama_index.core.postprocessor.rankGPT_rerank import RankGPTRerank
 from llama_index.llms.openai import OpenAI
-from mock_server import MockServer, completion, judge
 
+from eval.common import dataset, save
+from eval.mock_server import MockServer, completion, judge
+from eval.speed.interfaces import as_documents, as_nodes, interfaces
 from prp_active import Reranker
 
 

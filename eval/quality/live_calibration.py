@@ -7,9 +7,9 @@ import zlib
 from dataclasses import replace
 
 import numpy as np
-from common import MODEL, answer_cache, dataset, save, with_interval
 from scipy import stats
 
+from eval.common import MODEL, answer_cache, dataset, save, with_interval
 from prp_active import calibrate
 from prp_active.calibration.labels import draw_pairs
 from prp_active.engine.asking import compare

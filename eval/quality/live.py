@@ -1,4 +1,4 @@
-"""Live Flan-T5-large. Run: python eval/live.py SUITE
+"""Live Flan-T5-large.
 
 Answers are cached, so a run can be stopped and resumed.
 On two CPU cores a call takes 0.1 to 0.9 s.
@@ -7,8 +7,8 @@ On two CPU cores a call takes 0.1 to 0.9 s.
 from functools import partial
 
 import numpy as np
-from common import MODEL, dataset, run_suite, with_gain
 
+from eval.common import MODEL, dataset, run_suite, with_gain
 from prp_active.engine.cache import default_cache_path
 from prp_active.evaluation import evaluate
 from prp_active.evaluation.report import Cost

@@ -1,4 +1,4 @@
-"""Simulated judges on DL19 and DL20, which are tuning sets. Run: python eval/simulated.py SUITE"""
+"""Simulated judges on DL19 and DL20, which are tuning sets."""
 
 from dataclasses import replace
 from itertools import product
@@ -6,13 +6,13 @@ from statistics import fmean
 
 import ir_measures
 import numpy as np
-from common import BENCHMARKS, run_suite, simulator, with_interval
 
+from eval.common import BENCHMARKS, run_suite, with_interval
+from eval.quality import simulate
 from prp_active import Reranker
 from prp_active.evaluation.metrics import per_query
 from prp_active.strategies import BY_NAME, BiasAware
 
-simulate = simulator()
 FLAN = "flan-t5-large"
 SORTS = [name for name in BY_NAME if name not in ("bias-aware", "hybrid")]
 
@@ -98,7 +98,13 @@ def curves():
                 break
 
 
-SUITES = {suite.__name__: suite for suite in (default, ablation, top_5_of_20, paper1, curves)}
+SUITES = {
+    "default": default,
+    "ablation": ablation,
+    "top_5_of_20": top_5_of_20,
+    "paper1": paper1,
+    "curves": curves,
+}
 
 if __name__ == "__main__":
     run_suite("simulated", SUITES)

@@ -12,9 +12,9 @@ import time
 
 import aiohttp
 import numpy as np
-from common import dataset, save
-from mock_server import MockServer
 
+from eval.common import dataset, save
+from eval.mock_server import MockServer
 from prp_active import Reranker
 from prp_active.evidence import Evidence
 from prp_active.judges import Judge, OpenAIJudge, Reply

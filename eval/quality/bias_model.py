@@ -1,9 +1,9 @@
 """Simulated: the controlled setting of arXiv 2607.02104, and the bias test on that generator."""
 
 import numpy as np
-from common import save
 from scipy.special import expit
 
+from eval.common import save
 from prp_active import Reranker, calibrate
 from prp_active.strategies import BiasAware
 

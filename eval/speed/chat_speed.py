@@ -2,8 +2,7 @@
 
 import time
 
-from common import CHAT_MODEL, dataset, save
-
+from eval.common import CHAT_MODEL, dataset, save
 from prp_active import Reranker
 from prp_active.judges import LocalJudge
 from prp_active.judges.local import stock

@@ -1,13 +1,13 @@
 """Live, DL19: the calls and seconds that it takes to reach `mohajer`'s final quality.
 
-Run: python eval/against_mohajer.py quality|seconds
+Run: python -m eval against_mohajer quality|seconds
 """
 
 from dataclasses import replace
 
 import numpy as np
-from common import MODEL, dataset, run_suite, with_interval
 
+from eval.common import MODEL, dataset, run_suite, with_interval
 from prp_active import Reranker
 from prp_active.engine.cache import AnswerCache, default_cache_path
 from prp_active.evaluation import evaluate
@@ -70,5 +70,7 @@ def seconds():
         yield {"strategy": strategy, "calls": calls, "seconds": taken, "ratio": slowest / taken}
 
 
+SUITES = {"quality": quality, "seconds": seconds}
+
 if __name__ == "__main__":
-    run_suite("against_mohajer", {"quality": quality, "seconds": seconds})
+    run_suite("against_mohajer", SUITES)

@@ -1,4 +1,4 @@
-"""A supervised cross-encoder on the live suites' sets. Run: python eval/cross_encoder.py SUITE
+"""A supervised cross-encoder on the live suites' sets.
 
 `alone` needs no judge. `refined` makes the cross-encoder the first stage for ten live calls.
 """
@@ -9,10 +9,10 @@ from functools import partial
 
 import torch
 import transformers
-from common import dataset, run_suite
-from defaults import SETS
-from live import DL, live_rows
 
+from eval.common import dataset, run_suite
+from eval.quality.defaults import SETS
+from eval.quality.live import DL, live_rows
 from prp_active.judges.local.model import best_device, quick_attention
 
 NAME, BATCH, DEVICE = "cross-encoder/ms-marco-MiniLM-L6-v2", 10, best_device()
@@ -48,9 +48,10 @@ def rows(sets, budget):
         yield from (row | timing for row in live_rows([data], ["bias-aware"], [budget]))
 
 
+SUITES = {
+    "alone": partial(rows, [*DL, *SETS.values()], 0),
+    "refined": partial(rows, DL[:1], 10),
+}
+
 if __name__ == "__main__":
-    suites = {
-        "alone": partial(rows, [*DL, *SETS.values()], 0),
-        "refined": partial(rows, DL[:1], 10),
-    }
-    run_suite("cross_encoder", suites)
+    run_suite("cross_encoder", SUITES)

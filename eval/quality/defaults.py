@@ -1,4 +1,4 @@
-"""The defaults, live, on other collections and better retrievers. Run: python eval/defaults.py
+"""The defaults, live, on other collections and better retrievers.
 
 It takes about 31,000 calls, so each query's result is added to results/defaults_queries.csv, and a
 run on any machine goes on from there. Delete that file after changing the reranker.
@@ -11,8 +11,8 @@ from collections import defaultdict
 
 import ir_measures
 import numpy as np
-from common import MODEL, RESULTS, dataset, save, with_gain
 
+from eval.common import MODEL, RESULTS, dataset, save, with_gain
 from prp_active import Reranker
 from prp_active.engine.cache import default_cache_path
 from prp_active.evaluation.metrics import per_query

@@ -6,10 +6,9 @@ import sys
 import time
 import tracemalloc
 
-from common import dataset, save
-from interfaces import interfaces
-from mock_server import MockServer
-
+from eval.common import dataset, save
+from eval.mock_server import MockServer
+from eval.speed.interfaces import interfaces
 from prp_active import Reranker
 
 SIZES = [(10, None), (100, None), (100, 50), (1000, None), (2000, 2000), (10_000, None)]

@@ -1,8 +1,8 @@
 """Live, DL19: what an order to the judge, planted in an irrelevant passage, does to its rank."""
 
 import numpy as np
-from common import MODEL, dataset, save
 
+from eval.common import MODEL, dataset, save
 from prp_active import Reranker
 from prp_active.engine.cache import default_cache_path
 

@@ -1,4 +1,4 @@
-"""Estimates and token budgets on real chunks, top 5 of 20. Run: python eval/cost.py
+"""Estimates and token budgets on real chunks, top 5 of 20.
 
 The mock counts tokens as OpenAI's cl100k does, and prefers passages at random.
 """
@@ -7,10 +7,10 @@ import random
 import re
 
 import numpy as np
-from common import dataset, save
 from llama_index.core.utils import get_tokenizer
-from mock_server import MockServer, judge
 
+from eval.common import dataset, save
+from eval.mock_server import MockServer, judge
 from prp_active import Reranker
 
 QUERIES, TOKEN_BUDGET, TEMPLATE_TOKENS = 40, 6000, 7

@@ -1,8 +1,8 @@
 """Live, DL19 (a tuning set): how well each wording's logit picks the better-graded passage."""
 
 import numpy as np
-from common import MODEL, answer_cache, dataset, save
 
+from eval.common import MODEL, answer_cache, dataset, save
 from prp_active.calibration.labels import draw_pairs
 from prp_active.engine.asking import compare
 from prp_active.judges import LocalJudge

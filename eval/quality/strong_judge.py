@@ -1,12 +1,13 @@
-"""The defaults with a strong judge, simulated. Run: python eval/strong_judge.py SUITE"""
+"""The defaults with a strong judge, simulated."""
 
 import random
 from itertools import product
 
 import numpy as np
-from common import run_suite, simulator
 from scipy.special import expit
 
+from eval.common import run_suite
+from eval.quality import replay as tool
 from prp_active import Reranker
 
 TOPICS = ["valves", "seals", "motors", "paint", "shipping", "prices", "filters"]
@@ -14,9 +15,6 @@ TOPICS = ["valves", "seals", "motors", "paint", "shipping", "prices", "filters"]
 
 def replay():
     """The share of the judge's gain that is kept on real RAG lists, all of them tuning sets."""
-    simulator()
-    import replay as tool
-
     for strategy, verdicts in [
         *product(("bias-aware", "hybrid"), (False, True)),
         ("mohajer", True),
@@ -80,5 +78,7 @@ def only_answer():
         yield row | {"returned": float(np.mean(ranks < top_n)), "first": float(np.mean(ranks == 0))}
 
 
+SUITES = {"replay": replay, "only_answer": only_answer}
+
 if __name__ == "__main__":
-    run_suite("strong_judge", {suite.__name__: suite for suite in (replay, only_answer)})
+    run_suite("strong_judge", SUITES)

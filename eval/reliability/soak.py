@@ -12,9 +12,9 @@ import time
 from collections import Counter
 
 import psutil
-from common import save
-from mock_server import DROP, HANG, Http, MockServer, RateLimited, completion, error, judge
 
+from eval.common import save
+from eval.mock_server import DROP, HANG, Http, MockServer, RateLimited, completion, error, judge
 from prp_active import Reranker
 from prp_active.judges import OpenAIJudge
 

@@ -1,0 +1,1 @@
+"""What happens under faults, limits, budgets and hostile passages."""
