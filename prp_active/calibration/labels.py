@@ -17,6 +17,12 @@ if TYPE_CHECKING:
 
 # Reranking is decided among the first stage's leaders, so that is where the judge is measured.
 _DEPTH = 40
+# The names that each field may have. The last are those of preference and triplet data sets.
+_FIELDS = (
+    ("query", "question", "prompt"),
+    ("better", "chosen", "positive"),
+    ("worse", "rejected", "negative"),
+)
 
 
 class LabelledPair(NamedTuple):
@@ -32,13 +38,14 @@ class LabelledPair(NamedTuple):
 
 
 def read_pairs(path: Path) -> list[LabelledPair]:
+    """From JSON or a table, with the fields query, better and worse."""
     pairs = []
-    for line in files.read_lines(path):
-        record = files.json_record(line)
-        for name in ("query", "better", "worse"):
-            if not (isinstance(record.get(name), str) and record[name].strip()):
-                raise line.error(f'expected a "{name}" field that holds text')
-        pairs.append(LabelledPair(record["query"], record["better"], record["worse"]))
+    for line, record in files.read_records(path, *_FIELDS):
+        query, better, worse = texts = [files.first_field(record, names) for names in _FIELDS]
+        for names, text in zip(_FIELDS, texts, strict=True):
+            if not (isinstance(text, str) and text.strip()):
+                raise line.error(f'expected a "{names[0]}" field that holds text')
+        pairs.append(LabelledPair(query, better, worse))
     return pairs
 
 

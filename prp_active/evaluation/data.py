@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import logging
 import os
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from prp_active import files
 from prp_active.errors import check_count, needs_extra
-from prp_active.evaluation.first_stage import Run, rank_pools, search_corpus
+from prp_active.evaluation.first_stage import Run, best_first, rank_pools, search_corpus
 
 Qrels = dict[str, dict[str, int]]
 _BEIR_WITH_SPLITS = ("scifact", "nfcorpus", "fiqa", "dbpedia-entity", "fever", "hotpotqa", "quora")
@@ -24,8 +25,9 @@ SHORT_NAMES = {
     **{name: f"beir/{name}/test" for name in _BEIR_WITH_SPLITS},
     **{name: f"beir/{name}" for name in _BEIR_WHOLE},
 }
-# In these a query is also a document, which BEIR's own evaluator does not let it retrieve.
-_QUERIES_IN_CORPUS = ("arguana", "quora")
+_TEXT_SUFFIXES = (".jsonl", ".tsv", ".csv", ".json")
+_QRELS_SUFFIXES = (".tsv", ".txt", ".csv")
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ class Dataset:
 
     @property
     def label(self) -> str:
-        return f"{self.name}.{self.first_stage.partition(' (')[0].removesuffix('.run')}"
+        stage = self.first_stage.partition(" (")[0].removesuffix(".gz").removesuffix(".run")
+        return f"{self.name}.{stage}"
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,8 @@ class _Source:
     qrels: Qrels
     corpus: Callable[[], Iterable[tuple[str, str]]]
     look_up: Callable[[Collection[str]], dict[str, str]]
-    #: Unranked candidates by query, where the data set supplies them.
-    pools: Callable[[], Mapping[str, list[str]]] | None = None
+    #: The candidates of the queries named, where the data set supplies them.
+    supplied: Callable[[Collection[str]], Run] | None = None
 
 
 def load_dataset(
@@ -69,7 +72,11 @@ def load_dataset(
     depth: int = 100,
     limit: int | None = None,
 ) -> Dataset:
-    """A BEIR-layout folder, a short name or an ir_datasets id, cut to its first `limit` queries."""
+    """A BEIR-layout folder, a short name or an ir_datasets id, cut to its first `limit` queries.
+
+    The candidates are the top `depth` of the `run` file, or else of BM25. Raises `OSError`, or a
+    `ValueError` for a file that cannot be read or that does not belong with the others.
+    """
     check_count("depth", depth, 1)
     if limit is not None:
         check_count("limit", limit, 1)
@@ -80,21 +87,60 @@ def load_dataset(
         raise ValueError(f"{name}: query {min(absent)} has qrels but is not among the queries")
     judged = [key for key in source.queries if key in source.qrels][:limit]
     queries = {key: source.queries[key] for key in judged}
+    # One more than `depth`, in case the query itself is among them.
     ranked, first_stage = _first_stage(source, queries, run, depth + 1)
-    hides_self = any(kind in label for kind in _QUERIES_IN_CORPUS)
-    hits = {
-        key: [doc for doc in ranked.get(key, {}) if not (hides_self and doc == key)][:depth]
-        for key in queries
-    }
-    wanted = {doc for docs in hits.values() for doc in docs}
-    texts = source.look_up(wanted)
-    if absent := wanted - texts.keys():
-        raise ValueError(f"{run}: document {min(absent)} is not in the corpus of {name}")
+    hits = {key: [*ranked.get(key, {})][: depth + 1] for key in queries}
+    texts = source.look_up({doc for docs in hits.values() for doc in docs})
+    for key, docs in hits.items():
+        if source.qrels[key].get(key, 0) <= 0 and _is_query(queries[key], texts.get(key, "")):
+            docs = [doc for doc in docs if doc != key]
+        hits[key] = docs[:depth]
+    _check_candidates(hits, texts, first_stage if run is None else str(run), str(name))
+    _check_qrels(source, hits, first_stage, str(name))
     topics = [
         Topic(key, queries[key], docs, [texts[d] for d in docs], [ranked[key][d] for d in docs])
         for key, docs in hits.items()
     ]
     return Dataset(label, first_stage, topics, {key: source.qrels[key] for key in queries})
+
+
+def _is_query(query: str, document: str) -> bool:
+    """Whether the document is the query's own text, perhaps under a title, as in ArguAna."""
+    query, document = " ".join(query.split()), " ".join(document.split())
+    return query in document and len(document) < 2 * len(query)
+
+
+def _check_candidates(
+    hits: dict[str, list[str]], texts: dict[str, str], first_stage: str, name: str
+) -> None:
+    wanted = {doc for docs in hits.values() for doc in docs}
+    if not wanted:
+        raise ValueError(f"{first_stage} finds nothing for any query of {name}; give another run")
+    if absent := wanted - texts.keys():
+        raise ValueError(
+            f"{first_stage}: document {min(absent)} is not in the corpus of {name}, which lacks "
+            f"{len(absent)} of the {len(wanted)} retrieved; is the run for another corpus?"
+        )
+    if empty := [key for key, docs in hits.items() if not docs]:
+        message = "%s has nothing for %d of the %d queries of %s, such as %s; they score 0"
+        _log.warning(message, first_stage, len(empty), len(hits), name, empty[0])
+
+
+def _check_qrels(source: _Source, hits: dict[str, list[str]], first_stage: str, name: str) -> None:
+    """Says why, if every measure is bound to be 0."""
+    if any(source.qrels[key].get(doc, 0) > 0 for key, docs in hits.items() for doc in docs):
+        return
+    relevant = {doc for docs in source.qrels.values() for doc, grade in docs.items() if grade > 0}
+    if not relevant:
+        raise ValueError(f"{name}: the qrels have no grade above 0, so nothing is relevant")
+    if not source.look_up(relevant):
+        example = next(doc for docs in hits.values() for doc in docs)
+        raise ValueError(
+            f"{name}: none of the qrels' relevant documents is in the corpus; the qrels have ids "
+            f"such as {min(relevant)!r}, and the corpus such as {example!r}"
+        )
+    message = "%s retrieves nothing that is relevant in %s; is it for another corpus?"
+    _log.warning(message, first_stage, name)
 
 
 def _first_stage(
@@ -103,33 +149,40 @@ def _first_stage(
     if run is not None:
         ranked = files.read_run(Path(run))
         if ranked.keys().isdisjoint(queries):
-            raise ValueError(f"{run} has none of the judged queries; is it for this data set?")
+            raise ValueError(
+                f"{run} has none of the judged queries: it has ids such as {min(ranked)!r}, and "
+                f"they such as {min(queries)!r}; is it for this data set?"
+            )
+        if ranked == source.qrels:
+            raise ValueError(f"{run} holds this data set's qrels; give a retriever's run")
         return ranked, Path(run).name
-    if source.pools is None:
-        return search_corpus(queries, source.corpus(), depth), "BM25 (bm25s)"
-    pools = {key: docs for key, docs in source.pools().items() if key in queries}
+    if source.supplied is None:
+        return search_corpus(queries, source.corpus(), depth), "BM25 (built here)"
+    pools = source.supplied(queries)
+    # DL21 to DL23 come ranked. In DL19 and DL20 every score is 0, and the order is shuffled.
+    if any(len({*hits.values()}) > 1 for hits in pools.values()):
+        return {key: best_first(hits) for key, hits in pools.items()}, "supplied ranking"
     texts = source.look_up({doc for docs in pools.values() for doc in docs})
     return rank_pools(queries, pools, texts), "approximate BM25 (of the supplied candidates only)"
 
 
-def _find(folder: Path, *names: str) -> Path:
-    present = {path.relative_to(folder).as_posix().lower(): path for path in _two_levels(folder)}
-    for name in names:
+def _find(folder: Path, stems: tuple[str, ...], suffixes: tuple[str, ...]) -> Path:
+    paths = sorted([*folder.glob("*"), *folder.glob("*/*")])
+    present = {path.relative_to(folder).as_posix().lower(): path for path in paths}
+    for name in map("".join, product(stems, suffixes, ("", ".gz"))):
         if name in present:
             return present[name]
-    raise ValueError(f"{folder} is not in BEIR's layout: it has no {' or '.join(names)}")
-
-
-def _two_levels(folder: Path) -> Iterator[Path]:
-    yield from folder.glob("*")
-    yield from folder.glob("*/*")
+    raise ValueError(
+        f"{folder} is not in BEIR's layout: it has no {stems[0]}{suffixes[0]} "
+        f"(or {', '.join(suffixes[1:])})"
+    )
 
 
 def _from_folder(folder: Path) -> _Source:
-    corpus = partial(files.read_texts, _find(folder, "corpus.jsonl", "corpus.tsv"))
+    corpus = partial(files.read_texts, _find(folder, ("corpus", "collection"), _TEXT_SUFFIXES))
     return _Source(
-        queries=dict(files.read_texts(_find(folder, "queries.jsonl", "queries.tsv"))),
-        qrels=files.read_qrels(_find(folder, "qrels/test.tsv", "qrels.tsv", "qrels.txt")),
+        queries=files.read_queries(_find(folder, ("queries",), _TEXT_SUFFIXES)),
+        qrels=files.read_qrels(_find(folder, ("qrels/test", "qrels"), _QRELS_SUFFIXES)),
         corpus=corpus,
         look_up=lambda wanted: {key: text for key, text in corpus() if key in wanted},
     )
@@ -147,11 +200,12 @@ def _from_ir_datasets(name: str) -> _Source:
     if not (dataset.has_queries() and dataset.has_qrels() and dataset.has_docs()):
         raise ValueError(f"{name} lacks queries, qrels or documents; name a split, such as /test")
 
-    def pools() -> dict[str, list[str]]:
-        by_query = defaultdict(list)
+    def supplied(queries: Collection[str]) -> Run:
+        run: Run = {}
         for hit in dataset.scoreddocs_iter():
-            by_query[hit.query_id].append(hit.doc_id)
-        return by_query
+            if hit.query_id in queries:
+                run.setdefault(hit.query_id, {})[hit.doc_id] = hit.score
+        return run
 
     return _Source(
         queries={query.query_id: query.default_text() for query in dataset.queries_iter()},
@@ -160,5 +214,5 @@ def _from_ir_datasets(name: str) -> _Source:
         look_up=lambda wanted: {
             doc.doc_id: doc.default_text() for doc in dataset.docs_store().get_many_iter(wanted)
         },
-        pools=pools if dataset.has_scoreddocs() else None,
+        supplied=supplied if dataset.has_scoreddocs() else None,
     )
