@@ -118,6 +118,7 @@ def test_a_supplied_ranking_is_used(monkeypatch):
         ({"qrels": "q doc-a 1"}, None, "ids such as 'doc-a', and the corpus such as 'a'"),
         ({"qrels": "q A 1\nq b 0"}, "q a 1\nq b 2", "none of the qrels' relevant documents"),
         ({"qrels": "q a 0"}, None, "no grade above 0"),
+        ({"queries": "q\t"}, "q a 1", "query q has no text"),
         ({"queries": "q\tPumpen"}, None, "finds nothing for any query"),
         ({}, "q a 1\nq x 2", "lacks 1 of the 2 retrieved; is the run for another corpus"),
         ({}, "7 a 1", "ids such as '7', and they such as 'q'"),

@@ -1,6 +1,7 @@
 import csv
 import gzip
 import math
+import re
 from pathlib import Path
 
 import pytest
@@ -76,6 +77,8 @@ def test_passages():
     ("read", "text", "message"),
     [
         (files.read_qrels, "1 d7 2\n\n1 d8 high", "line 3: expected a number"),
+        (files.read_qrels, "q1 d7 high\nq1 d8 1", "line 1: expected a number"),
+        (files.read_qrels, "q d7 1\nq d8 high\nq d9 1", "line 2: expected a number"),
         (files.read_qrels, "1 d7 0.5", "line 1: .*whole-number"),
         (files.read_qrels, "1 0 d7 2\n1 0 2", "line 2: .*3 columns"),
         (files.read_qrels, "1 d7 2\n1 d7 1", "line 2: .*twice"),
@@ -142,12 +145,13 @@ def test_the_rank_decides_and_scores_never_rise(text, scores, caplog):
     ("text", "warning"),
     [
         ("1 Q0 c 1 2 x\n1 Q0 a 2 9 x\n1 Q0 b 3 1 x", "ranks and scores disagree"),
+        ("Run of 3 May\n\n1 c 1\n1 a 2\n1 b 3", "line 1: .*skipped as a title"),
         ("1 b 3\n1 a 2\n1 c 1", "read as ranks"),
     ],
 )
 def test_a_doubtful_run_goes_by_rank_and_says_so(text, warning, caplog):
     assert files.read_run(saved(text))["1"] == dict(zip("cab", BY_RANK, strict=True))
-    assert warning in caplog.text
+    assert re.search(warning, caplog.text)
 
 
 @pytest.mark.parametrize("text", ["1 a 90\n1 b 70", "1 a 1\n1 b 1\n1 c 0"])
@@ -183,6 +187,11 @@ def test_prose_is_not_taken_for_a_header(line):
 def test_a_table_without_a_text_column_is_refused(name, text):
     with pytest.raises(ValueError, match=r'line 1: .*header names "text"'):
         files.read_passages(saved(text, name))
+
+
+def test_a_total_is_no_passage(caplog):
+    assert files.read_passages(saved("id,text,score\n1,a,2\nTotal,,2")) == [Passage("a", "1", 2)]
+    assert "line 3: no text" in caplog.text
 
 
 def test_a_quote_left_open_loses_no_row():

@@ -87,6 +87,8 @@ def load_dataset(
         raise ValueError(f"{name}: query {min(absent)} has qrels but is not among the queries")
     judged = [key for key in source.queries if key in source.qrels][:limit]
     queries = {key: source.queries[key] for key in judged}
+    if blank := [key for key, query in queries.items() if not query.strip()]:
+        raise ValueError(f"{name}: query {blank[0]} has no text")
     # One more than `depth`, in case the query itself is among them.
     ranked, first_stage = _first_stage(source, queries, run, depth + 1)
     hits = {key: [*ranked.get(key, {})][: depth + 1] for key in queries}

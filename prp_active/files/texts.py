@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import sqlite3
 from collections.abc import Iterator
@@ -32,6 +33,7 @@ _QUERY = _Fields(
     ("text", "query", "question", "contents", "content"),
 )
 _OTHER_COLUMNS = {*_PASSAGE.id, "title", "score", "query"}
+_log = logging.getLogger(__name__)
 
 
 class Passage(NamedTuple):
@@ -47,7 +49,7 @@ def read_passages(path: Path) -> list[Passage]:
     if records.is_json(path, opening):
         found = records.json_records(opening, lines)
     elif header := tables.find_header(opening, partial(_heads_passages, is_table=is_table)):
-        found = records.table_records(lines, header)
+        found = _with_text(records.table_records(lines, header))
     elif not (is_table and opening):
         return [Passage(text) for line in lines if (text := line.text.strip())]
     elif re.fullmatch(r"\S*\d\S*\t[^\t]*", opening[0].text):  # An id, where a heading has no digit.
@@ -55,6 +57,18 @@ def read_passages(path: Path) -> list[Passage]:
     else:
         raise records.no_header(opening[0], _PASSAGE.text)
     return [_passage(line, record, _PASSAGE) for line, record in found]
+
+
+def _with_text(rows: Iterator[tuple[Line, Record]]) -> Iterator[tuple[Line, Record]]:
+    """A row with no text, such as a total or a footer, is no passage."""
+    skipped = []
+    for line, record in rows:
+        if records.first_field(record, _PASSAGE.text) or record.get("title"):
+            yield line, record
+        else:
+            skipped.append(line)
+    if skipped:
+        _log.warning("%s", skipped[0].error(f"no text; rows skipped for this: {len(skipped)}"))
 
 
 def _heads_passages(header: Header, is_table: bool) -> bool:

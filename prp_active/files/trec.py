@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import re
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
@@ -143,6 +144,7 @@ def _rows(path: Path, kind: _Format) -> Iterator[tuple[Line, str, str, _Values]]
         least = max(named.query, named.doc, *named.values.values()) + 1
         layouts = dict.fromkeys(range(least, len(header.names) + 1), named)
         expected = f"the header's {len(header.names)} columns"
+    may_be_titles = [] if header else opening[:-1]
     for line in lines:
         if header and (line.number < header.line.number or line.text == header.line.text):
             continue
@@ -151,12 +153,12 @@ def _rows(path: Path, kind: _Format) -> Iterator[tuple[Line, str, str, _Values]]
         try:
             width, query, doc, values = _row(line, layouts, expected, is_headed=header is not None)
         except ValueError as error:
-            if header or line != opening[0]:
+            # Above the first row, a line that opens with a word is a title. Ids have digits.
+            if line not in may_be_titles or re.match(r"\s*[^\s,;|]*\d", line.text):
                 raise
-            raise ValueError(
-                f"{error}. If this is a title, start it with #; if a header, name its columns "
-                f"qid, docid and {next(iter(kind.names))}"
-            ) from None
+            _log.warning("%s; it is skipped as a title", error)
+            continue
+        may_be_titles = []
         if not header:
             layouts = {width: layouts[width]}
         yield line, query, doc, values
@@ -188,4 +190,4 @@ def _row(
             fault = fault or error
         else:
             return len(cells), query, doc, values
-    raise fault or line.error(f"expected {expected}; found {widest} columns")
+    raise fault or line.error(f"expected {expected}; found {widest} column{'s' * (widest > 1)}")
