@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from html import escape
 from typing import NamedTuple
 
-from prp_active.evidence import Evidence
+from prp_active.evidence import Choices, Evidence
 from prp_active.result import SHOWN_CHARACTERS, Attribution, Call, Hit, Result
 
 _MOST_LISTED = 8
@@ -129,8 +130,11 @@ class Explanation:
             yield Fact("score", f"{hit.score:.3f}")
             yield Fact("started at", f"rank {hit.prior_rank + 1}")
         yield from self._comparisons(index, calls)
-        if ratings := [call.answer for call in calls if call.answer and len(call.shown) == 1]:
-            yield Fact("rated", _listed([*map(_rating, ratings)]))
+        for call in calls:
+            if call.answer and len(call.shown) > 2:
+                yield Fact("in a group", self._placing(index, call))
+            elif isinstance(call.answer, Evidence) and len(call.shown) == 1:
+                yield Fact("rated", _rating(call.answer))
         if causes := [printable(call.lost) for call in calls if call.lost and not call.cached]:
             yield Fact("calls lost", _listed(causes))
         if hit and hit.attribution:
@@ -141,7 +145,7 @@ class Explanation:
         """By outcome, with the rivals that ended highest first."""
         found = []
         for call in calls:
-            if call.answer and len(call.shown) == 2:
+            if isinstance(call.answer, Evidence) and len(call.shown) == 2:
                 is_first = call.shown[0] == index
                 answer, rival = self._debiased(call.answer), call.shown[is_first]
                 outcome = answer.lean if is_first else -answer.lean
@@ -150,6 +154,25 @@ class Explanation:
         for outcome, label in _OUTCOMES.items():
             if rivals := [text for _, each, text in sorted(found) if each == outcome]:
                 yield Fact(label, _listed(rivals))
+
+    def _placing(self, index: int, call: Call) -> str:
+        """As the judge gave it, with no slot's bias removed."""
+        choices, size = call.answer, len(call.shown)
+        if not isinstance(choices, Choices):
+            return f"none of the {size} was preferred"
+        ranked = [call.shown[slot] for slot in choices.order]
+        if index not in ranked:
+            return f"not among the {len(ranked)} of {size} that the judge named"
+        place = ranked.index(index)
+        text = f"placed {place + 1} of {size}"
+        if choices.logits:
+            chance = 1 / sum(
+                math.exp(min(each - choices.logits[place], 99)) for each in choices.logits
+            )
+            text += f" ({chance:.0%} to be the best)"
+        for word, rivals in (("behind", ranked[:place]), ("ahead of", ranked[place + 1 :])):
+            text += f"; {word} {_listed([*map(self._named, rivals)])}" * bool(rivals)
+        return text
 
     def _debiased(self, answer: Evidence) -> Evidence:
         """A bound has no exact logit to correct, and a tie is said in either order."""
@@ -179,7 +202,9 @@ def _standing(parts: Attribution) -> Iterator[Fact]:
     yield Fact(
         "standing",
         f"{parts.own_answers:+z.2f} from its own answers, {parts.first_stage:+z.2f} from the first "
-        f"stage, {parts.similar_passages:+z.2f} from similar passages",
+        f"stage, {parts.similar_passages:+z.2f} from similar passages"
+        + f", {parts.scorer:+z.2f} from the prior's scorer"
+        * bool(parts.scorer),
     )
     if parts.is_promoted:
         yield Fact("promoted", "by its wins, above the place that its standing would give it")

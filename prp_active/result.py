@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from prp_active.evidence import Evidence
+from prp_active.evidence import Reading
 
 StopReason = Literal[
     "budget",
@@ -25,14 +25,15 @@ SHOWN_CHARACTERS = 240
 class Call:
     """One request to the judge, or one answer from the cache."""
 
-    #: The input indexes, as they were presented: two for a comparison, and one for a rating.
+    #: The input indexes, as they were presented: one for a rating, two or more to compare.
     shown: tuple[int, ...]
     #: From 1.
     round: int
     #: What the judge was shown of each.
     texts: tuple[str, ...] = field(repr=False)
-    #: For the first passage, or for "yes". None if the call was lost.
-    answer: Evidence | None = None
+    #: `Evidence` for the first passage or for "yes", or a group's `Choices` among places in
+    #: `shown`. None if the call was lost.
+    answer: Reading | None = None
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cached: bool = False
@@ -55,6 +56,8 @@ class Attribution:
     first_stage: float
     #: Whether its wins lifted it above the place that the sum would give it.
     is_promoted: bool = False
+    #: From the scorer or cross-encoder that was given as `prior`.
+    scorer: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ class Hit:
     relevance: float | None = None
     #: Its place in the prior's order, from 0.
     prior_rank: int = 0
-    #: With the default strategy and `hybrid`.
+    #: With the default strategy, `hybrid` and `listwise`.
     attribution: Attribution | None = None
 
 

@@ -122,7 +122,7 @@ def test_concurrent_writers_that_get_killed():
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [("user_version = 2", "version 2"), ("application_id = 7", "another program")],
+    [("user_version = 3", "version 3"), ("application_id = 7", "another program")],
 )
 def test_a_file_of_another_kind_is_refused(server, change, message):
     rerank()

@@ -42,7 +42,7 @@ class AskOnce(Strategy, Search):
 
 
 def test_a_new_form_needs_only_its_class_and_its_name(server, monkeypatch):
-    monkeypatch.setattr("prp_active.judges.prompts.FORMS", (*forms.FORMS, BeatsBoth()))
+    monkeypatch.setattr("prp_active.judges.prompts.FORMS", (BeatsBoth(), *forms.FORMS))
     server.respond, strategy = lambda request: completion(request, "Yes"), AskOnce()
     (call,) = Reranker("openai:m", strategy=strategy).rerank("q", ["a", "b", "c"]).trace
     first, second, third = call.texts

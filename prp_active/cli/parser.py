@@ -43,6 +43,7 @@ def _judge(parser: ArgumentParser, caches_by_default: bool) -> None:
     add("--requests-per-minute", type=float, metavar="N", help="default: learned from the server")
     add("--request-timeout", type=float, metavar="SECONDS", help="for one request (default: 30)")
     add("--passage-tokens", type=int, metavar="N", help="longer passages are cut to this")
+    add("--context-tokens", type=int, metavar="N", help="for a hosted judge's groups (4096)")
     add("--extra-body", type=_json_object, metavar="JSON", help="added to each openai: request")
     where = "in the user's cache folder" if caches_by_default else "none"
     add("--cache", type=Path, metavar="FILE", help=f"answer cache (default: {where})")

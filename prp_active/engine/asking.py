@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from itertools import count
+from typing import cast
 
 from prp_active import runtime
 from prp_active.engine.cache import AnswerCache
@@ -40,4 +41,4 @@ def compare(
         runtime.wait(dispatcher.send(missing))
     if requests and not dispatcher.evidence:
         raise dispatcher.no_evidence_error()
-    return [dispatcher.evidence.get(request) for request in requests]
+    return [cast(Evidence | None, dispatcher.evidence.get(request)) for request in requests]

@@ -15,19 +15,28 @@ from typing import NamedTuple
 import platformdirs
 
 from prp_active import runtime
-from prp_active.evidence import Evidence
+from prp_active.evidence import Choices, Evidence, Reading
 from prp_active.judges.base import Reply, Request
+from prp_active.judges.forms import COMPARISON, RATING
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = 0x50525041
 _BUSY_SECONDS = 10
 _SCHEMA = """CREATE TABLE answers (
     key BLOB PRIMARY KEY, logit REAL, bound INTEGER NOT NULL,
     prompt_tokens INTEGER NOT NULL, completion_tokens INTEGER NOT NULL, calls INTEGER NOT NULL
 ) WITHOUT ROWID"""
+# From each version to the next. A new file is made as version 1.
+_MIGRATIONS = {1: "ALTER TABLE answers ADD COLUMN choices TEXT"}
+_IS_USABLE = "coalesce(logit, choices) IS NOT NULL"
+# The format allows an answer with no evidence. Asking again may get a better one.
+_SELECT = f"""SELECT logit, bound, choices, prompt_tokens, completion_tokens, calls FROM answers
+    WHERE key = ? AND {_IS_USABLE}"""
 # The first usable answer stands, so that concurrent runs agree.
-_INSERT = """INSERT OR REPLACE INTO answers SELECT * FROM (SELECT ? AS key, ?, ?, ?, ?, ?) AS new
-    WHERE NOT EXISTS (SELECT 1 FROM answers WHERE key = new.key AND logit IS NOT NULL)"""
+_INSERT = f"""INSERT OR REPLACE INTO answers
+    (key, logit, bound, choices, prompt_tokens, completion_tokens, calls)
+    SELECT * FROM (SELECT ? AS key, ?, ?, ?, ?, ?, ?) AS new
+    WHERE NOT EXISTS (SELECT 1 FROM answers WHERE key = new.key AND {_IS_USABLE})"""
 _log = logging.getLogger(__name__)
 
 
@@ -42,7 +51,20 @@ def default_cache_path() -> Path:
 
 
 def key_of(fingerprint: str, request: Request) -> bytes:
-    return hashlib.sha256(json.dumps([fingerprint, *request.texts]).encode()).digest()
+    # A function judge may be given the same texts for two forms.
+    form = [] if request.form in (COMPARISON, RATING) else [{"form": request.form.method}]
+    return hashlib.sha256(json.dumps([fingerprint, *request.texts, *form]).encode()).digest()
+
+
+def _columns(reading: Reading) -> tuple[float | None, int, str | None]:
+    return (None, 0, json.dumps(reading)) if isinstance(reading, Choices) else (*reading, None)
+
+
+def _reading(logit: float, bound: int, choices: str | None) -> Reading:
+    if choices is None:
+        return Evidence(logit, bound)
+    order, leading, logits, ceiling = json.loads(choices)
+    return Choices(tuple(order), leading, tuple(logits), ceiling)
 
 
 class AnswerCache:
@@ -53,21 +75,16 @@ class AnswerCache:
         self._connection()
 
     def get(self, key: bytes) -> Entry | None:
-        row = self._execute(
-            "SELECT logit, bound, prompt_tokens, completion_tokens, calls FROM answers WHERE key=?",
-            key,
-        )
-        # The format allows an answer with no evidence. Asking again may get a better one.
-        if row is None or row[0] is None:
+        if (row := self._execute(_SELECT, key)) is None:
             return None
-        logit, bound, prompt_tokens, completion_tokens, calls = row
-        return Entry(Reply(Evidence(logit, bound), prompt_tokens, completion_tokens), calls)
+        *columns, prompt_tokens, completion_tokens, calls = row
+        return Entry(Reply(_reading(*columns), prompt_tokens, completion_tokens), calls)
 
     def put(self, key: bytes, entry: Entry) -> None:
         reply = entry.reply
         if reply.evidence is not None:
             tokens = reply.prompt_tokens, reply.completion_tokens
-            self._execute(_INSERT, key, *reply.evidence, *tokens, entry.calls)
+            self._execute(_INSERT, key, *_columns(reply.evidence), *tokens, entry.calls)
 
     def _execute(self, statement: str, *values: object) -> sqlite3.Row | None:
         connection, lock = self._connection()
@@ -102,10 +119,13 @@ def _create_or_check(connection: sqlite3.Connection) -> None:
     if not connection.execute("SELECT name FROM sqlite_master").fetchall():
         connection.execute(_SCHEMA)
         connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-        connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        connection.execute("PRAGMA user_version = 1")
     if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
         raise sqlite3.DatabaseError("it is another program's database; choose another path")
-    if (version := connection.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
+    while (version := connection.execute("PRAGMA user_version").fetchone()[0]) in _MIGRATIONS:
+        connection.execute(_MIGRATIONS[version])
+        connection.execute(f"PRAGMA user_version = {version + 1}")
+    if version != FORMAT_VERSION:
         raise sqlite3.DatabaseError(
             f"its format is version {version} and this release reads {FORMAT_VERSION}; "
             "upgrade prp-active or choose another path"

@@ -15,7 +15,7 @@ from prp_active.engine.cache import AnswerCache, Entry, key_of
 from prp_active.engine.ledger import Ledger
 from prp_active.engine.throttle import Flight, LockedOut, Throttle
 from prp_active.errors import JudgeError
-from prp_active.evidence import Evidence
+from prp_active.evidence import Reading
 from prp_active.judges.base import RATE_LIMIT, TIMEOUT, Adapted, CallFailed, Judge, Reply, Request
 
 # Told of each call's end: the request, its reply, why it was lost, and whether it was cached.
@@ -54,7 +54,7 @@ class Dispatcher:
         self._settled = asyncio.Event()
         self._fatal: BaseException | None = None
         self._examples: dict[str, CallFailed] = {}
-        self.evidence: dict[Request, Evidence] = {}
+        self.evidence: dict[Request, Reading] = {}
         self.failures: Counter[str] = Counter()
         #: Set, to say so, when the server has asked for a pause that is too long to wait.
         self.lockout: str | None = None
@@ -262,7 +262,7 @@ class Dispatcher:
         if failure := self._examples.get(causes[0][0]):
             return f"{text}; {failure.advice}"
         if causes[0][0] == UNUSABLE:
-            return f"{text}; use a model that follows instructions, and ask it for A or B"
+            return f"{text}; use a model that follows instructions, and ask it for a letter"
         return f"{text}; the rerank ended before they were answered"
 
     def no_evidence_error(self) -> JudgeError:

@@ -6,6 +6,8 @@ import math
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -32,7 +34,7 @@ from prp_active.engine.transcript import Transcript
 from prp_active.errors import JudgeError
 from prp_active.evidence import Question
 from prp_active.features import covariates
-from prp_active.features.first_stage import build_prior
+from prp_active.features.first_stage import Prior, build_prior
 from prp_active.features.similarity import embedding_similarity, lexical_similarity
 from prp_active.features.text import with_metadata
 from prp_active.judges.base import Reply, Request
@@ -41,36 +43,52 @@ from prp_active.model.arrays import Floats
 from prp_active.result import Call, Estimate, Result, StopReason
 from prp_active.runtime.blas import one_blas_thread
 from prp_active.runtime.deadline import Deadline, OutOfTime
-from prp_active.strategies.base import Ranking, Search, Task
+from prp_active.strategies.base import GroupStrategy, Ranking, Search, Task
 
 
 class Driver:
     def __init__(self, options: Options, job: Job, deadline: Deadline) -> None:
         self._options, self._job, self._deadline = options, job, deadline
         self._texts = texts = [*map(with_metadata, job.texts, job.metadata)]
-        self._prior = build_prior(options.prior, job.query, texts, job.scores, job.ordered)
+        self._stop: StopReason = "nothing to rank"
+        self._prior = self._build_prior()
         can_read = options.judge.can_read if job.budget != 0 else bool
         self._items = Items(texts, self._prior.order.tolist(), can_read, job.unreadable)
         size = len(self._items.indexes)
         self._top_n = min(job.top_n, size)
+        self._presenter = Presenter(job, self._items.indexes, options.seed, deadline)
+        self._strategy = options.strategy
+        if isinstance(self._strategy, GroupStrategy) and job.budget != 0:
+            with suppress(OutOfTime):  # The first round will find that again.
+                group_size = self._presenter.fit_groups(self._strategy.group_size)
+                self._strategy = replace(self._strategy, group_size=group_size)
         budget = job.budget
         if budget is None:
-            budget = options.strategy.default_budget(size, self._top_n)
+            budget = self._strategy.default_budget(size, self._top_n)
         token_budget = math.inf if job.token_budget is None else min(job.token_budget, sys.maxsize)
         self._ledger = Ledger(options.judge, budget, token_budget)
         self._dispatcher = Dispatcher(
             options.judge, options.cache, self._ledger, deadline.at, self._end_call
         )
-        self._presenter = Presenter(job, self._items.indexes, options.seed, deadline)
-        self._forecast = Forecast(options.strategy, self._presenter, self._ledger.tariff)
+        self._forecast = Forecast(self._strategy, self._presenter, self._ledger.tariff)
         self._transcript = Transcript(self._dispatcher.evidence)
         self._listeners: list[Listener] = [job.on_event] if job.on_event else []
         if job.on_progress:
             self._listeners.append(ProgressListener(job.on_progress, budget))
         self._rounds = 0
         self._search: Search | None = None
-        self._stop: StopReason = "nothing to rank"
         self._plan = self._plan_rounds()
+
+    def _build_prior(self) -> Prior:
+        job, source = self._job, self._options.prior
+        if not callable(source):
+            return build_prior(source, job.query, self._texts, job.scores, job.ordered)
+        prior = build_prior("first-stage", job.query, self._texts, job.scores, job.ordered)
+        try:
+            return prior.with_scorer(source(job.query, self._texts)) if self._texts else prior
+        except OutOfTime:
+            self._stop = "timeout"
+            return prior
 
     @one_blas_thread()
     def estimate(self) -> Estimate:
@@ -87,7 +105,7 @@ class Driver:
             return []
 
     async def send(self, requests: list[Request]) -> None:
-        await self._dispatcher.send(requests, self._options.strategy.takes_late_answers)
+        await self._dispatcher.send(requests, self._strategy.takes_late_answers)
 
     def close(self) -> None:
         """Stop any stragglers, where a rerank ends with no result."""
@@ -105,7 +123,7 @@ class Driver:
         dispatcher, transcript = self._dispatcher, self._transcript
         if (task := self._task()) is None:
             return
-        self._search = search = self._options.strategy.start(task)
+        self._search = search = self._strategy.start(task)
         repeats = 0
         while (stop := self._reason_to_stop(task, repeats)) is None:
             calls_left = task.budget - self._ledger.calls - repeats
@@ -117,8 +135,9 @@ class Driver:
                 ended = self._budget_reason(task) if search.is_spent else "settled"
                 stop = "token budget" if dispatcher.is_out_of_tokens else ended
                 break
-            directed = map(self._presenter.directed, questions)
-            asked = [(shown, self._presenter.request(shown)) for shown in directed]
+            if self._strategy.shuffles:
+                questions = [*map(self._presenter.directed, questions)]
+            asked = [(shown, self._presenter.request(shown)) for shown in questions]
             new = self._open_round(asked)
             repeats += len(asked) - len(new)
             if unanswered := dispatcher.not_cached(new):
@@ -172,6 +191,8 @@ class Driver:
         """The query as numbers, within the token budget. None if there is nothing to ask."""
         options, job, indexes = self._options, self._job, self._items.indexes
         presenter, judge = self._presenter, job.wording_judge
+        if self._stop == "timeout":
+            return None
         if job.budget == 0:
             self._stop = "budget"
             return None
@@ -193,12 +214,14 @@ class Driver:
             budget=self._ledger.budget,
             rng=np.random.default_rng(list(presenter.seed.digest())),
             is_budget_default=job.budget is None,
+            scorer=None if (scored := self._prior.scored) is None else scored[indexes],
             similarity=self._similarity,
             covariates=covariates.measure(options.covariates, [self._texts[i] for i in indexes]),
             profile=options.profile,
             can_rate=can_rate,
             rating_price=cache(presenter.rating_price),
             rates_worth=judge.compares_relevance,
+            is_plain_relevance=judge.asks_plainly,
             needs_relevance=options.min_relevance is not None,
         )
         tokens = self._ledger.tokens_left

@@ -12,7 +12,7 @@ import numpy as np
 
 from prp_active.engine.ledger import Tariff
 from prp_active.engine.presenter import Presenter
-from prp_active.evidence import Answer, Evidence, Question
+from prp_active.evidence import Answer, Choices, Evidence, Question, contrasts
 from prp_active.result import Estimate
 from prp_active.strategies.base import Strategy, Task
 
@@ -31,16 +31,21 @@ def rehearse(strategy: Strategy, task: Task, are_verdicts: bool) -> list[list[Qu
     worths[worths.argmax()] += 2
     search = strategy.start(replace(task, rng=rng, similarity=np.eye))
 
-    def answer(question: Question) -> Answer:
+    def answer(question: Question) -> list[Answer]:
         shown = tuple(rng.permutation(question).tolist())
+        if len(shown) > 2:
+            values = 1.5 * rng.normal(worths[list(shown)], 0.5)
+            order = tuple(np.argsort(-values).tolist())
+            logits = () if are_verdicts else tuple(values[list(order)].tolist())
+            return contrasts(shown, Choices(order, len(order), logits))
         gap = worths[shown[0]] - worths[list(shown[1:])].sum()
         logit = float(1.5 * rng.normal(gap, 0.5))
-        return Answer(shown, Evidence.verdict(logit > 0) if are_verdicts else Evidence(logit))
+        return contrasts(shown, Evidence.verdict(logit > 0) if are_verdicts else Evidence(logit))
 
     rounds: list[list[Question]] = []
     left = task.budget
     while left and (questions := search.ask(left)):
-        search.tell([*map(answer, questions)])
+        search.tell([*chain(*map(answer, questions))])
         rounds.append(questions)
         left -= len(questions)
     return rounds

@@ -46,10 +46,10 @@ class Tariff:
         ratio, completion_tokens = map(fmean, zip(*bills, strict=True))
         return ratio * counted + completion_tokens * calls
 
-    def at_most(self, counted: float) -> int:
+    def at_most(self, counted: float, written: int = 1) -> int:
         bills = self._bills.copy() or [_Bill(self._highest, 1)]
         ratio, completion_tokens = map(max, zip(*bills, strict=True))
-        return int(math.ceil(self._margin * ratio * counted) + completion_tokens)
+        return int(math.ceil(self._margin * ratio * counted) + max(completion_tokens, written))
 
 
 class Ledger:
@@ -83,7 +83,8 @@ class Ledger:
         # Counting with a local model's tokenizer takes time, and its tariff has nothing to learn.
         is_counted = self._judge.is_hosted or self._token_budget < math.inf
         counted = self._judge.count_prompt(request) if is_counted else 0
-        price = self.tariff.at_most(counted) if self._token_budget < math.inf else 0
+        written = request.form.written_tokens if self._judge.is_hosted else 1
+        price = self.tariff.at_most(counted, written) if self._token_budget < math.inf else 0
         if not self._charge(1, price):
             return False
         self._reserved[request] = counted, price

@@ -6,7 +6,7 @@ import logging
 
 from prp_active import runtime
 from prp_active.engine.dispatch import Dispatcher
-from prp_active.evidence import TIE
+from prp_active.evidence import TIE, Evidence
 from prp_active.judges.base import Judge
 from prp_active.judges.forms import RATING
 from prp_active.judges.prompts import PromptJudge
@@ -26,8 +26,8 @@ def why_order_is_kept(dispatcher: Dispatcher, stop: StopReason) -> str | None:
     if not answers and stop == "token budget":
         return "the token budget does not pay for one call"
     compared = {evidence for request, evidence in answers.items() if request.form != RATING}
-    rated = [evidence for request, evidence in answers.items() if request.form == RATING]
-    if compared == {TIE} and all(evidence.lean < 0 for evidence in rated):
+    leans = {each.lean for each in answers.values() if isinstance(each, Evidence) and each != TIE}
+    if compared == {TIE} and leans <= {-1}:
         return f"{name} found no passage better than another"
     return None
 

@@ -13,6 +13,8 @@ from prp_active.judges.forms import RATING
 from prp_active.model.profile import Profile
 from prp_active.strategies.base import Strategy
 
+_RATING_METHOD = "relevance(query, text)"
+
 
 def check_sizes(top_n: int | None, budget: int | None, token_budget: int | None) -> None:
     if top_n is not None:
@@ -45,6 +47,12 @@ class Options:
         check_count("seed", self.seed, 0)
         check_choice("on_error", self.on_error, ("raise", "keep"))
         self.profile.check_judge(self.judge.name)
+        if all(len(form.slots) != self.strategy.question_size for form in self.judge.forms):
+            method = "rank(query, texts)" if self.strategy.question_size > 2 else _RATING_METHOD
+            raise ValueError(
+                f"{type(self.strategy).__name__} cannot ask {self.judge.name}: it needs a model "
+                f"with no whole prompt of yours, or a function with a `{method}` method"
+            )
         if not callable(self.prior):
             check_choice("prior", self.prior, PRIORS)
         if self.timeout is not None:
@@ -54,7 +62,7 @@ class Options:
                 raise ValueError(f"min_relevance must be within 0..1, not {self.min_relevance}")
             if not (self.strategy.rates_passages and RATING in self.judge.forms):
                 raise ValueError(
-                    "min_relevance needs the default strategy or hybrid, and a judge that can "
-                    "rate a passage: a model with no whole prompt of yours, or a function with a "
-                    "`relevance(query, text)` method"
+                    "min_relevance needs the default strategy, hybrid, listwise or pointwise, and "
+                    "a judge that can rate a passage: a model with no whole prompt of yours, or a "
+                    f"function with a `{_RATING_METHOD}` method"
                 )

@@ -6,6 +6,9 @@ import hashlib
 import sys
 from collections import Counter
 from functools import cached_property
+from statistics import fmean
+
+import numpy as np
 
 from prp_active.engine.job import Job
 from prp_active.evidence import Question
@@ -15,6 +18,9 @@ from prp_active.runtime.deadline import Deadline
 
 _TEXTS_SCANNED_FOR_BOILERPLATE = 200
 _PRICED_PASSAGES = 8
+# Passages are cut rather than shown in smaller groups than this.
+_LEAST_GROUP = 5
+_LABEL_TOKENS, _LEAST_EXCERPT_TOKENS = 6, 16
 
 
 class Presenter:
@@ -26,7 +32,7 @@ class Presenter:
         self.seed = hashlib.blake2s(f"{seed} {job.query}".encode(errors="replace"))
         self._times_asked: Counter[Question] = Counter()
         self._excerpts: dict[tuple[int, int], str] = {}
-        #: What a token budget leaves for a passage.
+        #: What a token budget, or a group, leaves for a passage.
         self.most_tokens = sys.maxsize
 
     @cached_property
@@ -65,8 +71,22 @@ class Presenter:
         ratings = sum(self.count_prompt((item,)) for item in items)
         return ratings / sum(self.count_prompt((item, items[item - 1])) for item in items)
 
+    def fit_groups(self, size: int | None) -> int:
+        """The largest group that one call holds, unless it is given. Excerpts are cut to fit."""
+        room = self.judge.group_room(self.query)
+        if size is None:
+            size = self.judge.largest_group
+            if room < sys.maxsize and size > _LEAST_GROUP and self._indexes:
+                sample = map(self.excerpt, range(min(len(self._indexes), size)))
+                # The longer ones should fit whole too.
+                longer = 1.25 * fmean(map(self.judge.count_tokens, sample)) + _LABEL_TOKENS
+                size = max(_LEAST_GROUP, min(size, int(room / longer)))
+        shown = max(2, min(size, len(self._indexes)))
+        self.most_tokens = max(room // shown - _LABEL_TOKENS, _LEAST_EXCERPT_TOKENS)
+        return size
+
     def directed(self, question: Question) -> Question:
-        """A fair coin for a pair's first showing, and the reverse for its second.
+        """A fair coin for a pair's first showing, or a group's shuffle, and next the reverse.
 
         The coin depends on the pair alone, so runs with other budgets reuse cached answers.
         """
@@ -74,4 +94,8 @@ class Presenter:
         coin = self.seed.copy()
         coin.update(repr(pair).encode())
         self._times_asked[pair] += 1
+        if len(pair) > 2:
+            shuffles, is_reversed = divmod(self._times_asked[pair] - 1, 2)
+            shuffled = np.random.default_rng([*coin.digest(), shuffles]).permutation(pair)
+            return tuple(shuffled.tolist()[:: -1 if is_reversed else 1])
         return pair[:: 1 if (coin.digest()[0] + self._times_asked[pair]) % 2 else -1]

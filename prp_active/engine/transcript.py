@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from prp_active.evidence import Answer, Evidence, Question
+from prp_active.evidence import Answer, Question, Reading
 from prp_active.judges.base import Reply, Request
 from prp_active.result import Call
 
 
 class Transcript:
-    def __init__(self, evidence: Mapping[Request, Evidence]) -> None:
+    def __init__(self, evidence: Mapping[Request, Reading]) -> None:
         self._evidence = evidence
         self._missed: list[tuple[Question, Request]] = []
         #: Each request's call as it was planned, and as it ended: more than once if it was retried.

@@ -29,6 +29,15 @@ class Prior(NamedTuple):
     strength: Floats
     #: The standard deviations by which each stands out among the first 20: how decisive that is.
     lead: Floats
+    #: A scorer's scores. Where there are any the order is theirs, and the rest the first stage's.
+    scored: Floats | None = None
+
+    def with_scorer(self, scores: Iterable[float]) -> Prior:
+        scored = checked_scores(scores, len(self.order))
+        if scored is None:
+            raise ValueError("the prior's scorer must return a finite number for every text")
+        order = self.order[np.argsort(-scored[self.order], kind="stable")]
+        return self._replace(order=order, scored=scored)
 
 
 def checked_scores(scores: Iterable[float | None] | None, count: int) -> Floats | None:
@@ -46,16 +55,11 @@ def checked_scores(scores: Iterable[float | None] | None, count: int) -> Floats 
 
 
 def build_prior(
-    source: str | Scorer, query: str, texts: Sequence[str], scores: Floats | None, ordered: bool
+    source: str, query: str, texts: Sequence[str], scores: Floats | None, ordered: bool
 ) -> Prior:
     count = len(texts)
     if source == "none" or count < 2:
         return Prior(np.arange(count), np.zeros(count), np.zeros(count))
-    if callable(source):
-        scores = checked_scores(source(query, texts), count)
-        if scores is None:
-            raise ValueError("the prior's scorer must return a finite number for every text")
-        return _from_scores(scores)
     if source == "bm25" or (not ordered and scores is None):
         return _from_scores(bm25(query, texts))
     if scores is not None and not ordered:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 from prp_active.errors import check_count, check_positive
-from prp_active.evidence import Evidence
+from prp_active.evidence import LARGEST_GROUP, Reading
 from prp_active.features.boilerplate import Boilerplate
 from prp_active.features.text import estimate_tokens, with_metadata
 from prp_active.judges.forms import COMPARISON, Form
@@ -61,7 +61,7 @@ class Quota(NamedTuple):
 class Reply(NamedTuple):
     """`evidence` is None where the judge answered without choosing."""
 
-    evidence: Evidence | None
+    evidence: Reading | None
     prompt_tokens: int = 0
     completion_tokens: int = 0
     quota: Quota | None = None
@@ -105,8 +105,12 @@ class Judge(ABC):
 
     #: The kinds of question that it can answer.
     forms: Sequence[Form] = (COMPARISON,)
+    #: The most passages that it weighs well in one call.
+    largest_group = LARGEST_GROUP
     #: Whether its comparisons are of relevance, and not by a criterion of the user's own.
     compares_relevance = True
+    #: Whether it is given no criterion, task or prompt at all.
+    asks_plainly = True
     #: Whether a server that may limit its rate answers it, so that it starts slowly.
     is_hosted = False
     #: Whether a call far later than the others is a straggler, and not just next in a queue.
@@ -181,8 +185,13 @@ class Judge(ABC):
         """A twin that writes its requests by another criterion. This judge still sends them."""
         raise ValueError(f"{self.name} asks its own question; it takes no criterion")
 
-    def request(self, query: str, *shown: str) -> Request:
-        return Request((query, *shown), self.form_for(len(shown)))
+    def group_room(self, query: str) -> int:
+        """The tokens that one call has for all of its passages."""
+        return sys.maxsize
+
+    def request(self, query: str, *shown: str, form: Form | None = None) -> Request:
+        """By default, in the form that it has for so many passages."""
+        return Request((query, *shown), form or self.form_for(len(shown)))
 
     def count_tokens(self, text: str) -> int:
         return estimate_tokens(text)

@@ -9,7 +9,6 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from prp_active import runtime
-from prp_active.evidence import Evidence
 from prp_active.judges.base import (
     DEFAULT_CONCURRENCY,
     CallFailed,
@@ -30,7 +29,9 @@ class FunctionJudge(Judge):
     """`function(query, first, second)`, sync or async, gives the chance that `first` is better.
 
     It is called from many threads at once unless `max_concurrency` is 1. Exactly 0 or 1 is a bare
-    verdict, and None is no answer. A `name` lets its answers be cached.
+    verdict, and None is no answer. A `name` lets its answers be cached. With a method
+    `relevance(query, text)` it can rate a passage, and with `rank(query, texts)`, which returns
+    places in `texts`, best first, it can order a group.
     """
 
     def __init__(
@@ -72,10 +73,11 @@ class FunctionJudge(Judge):
             raise
         if value is None:
             return Reply(None)
-        if not hasattr(value, "__float__") or not 0 <= float(value) <= 1:
-            advice = "return a probability, or None for no answer"
-            raise CallFailed("return value not a probability in 0..1", retry=False, advice=advice)
-        return Reply(Evidence.from_probability(float(value)))
+        try:
+            return Reply(request.form.read_value(value))
+        except ValueError as wanted:
+            advice = f"return {wanted}, or None for no answer"
+            raise CallFailed(f"return value not {wanted}", retry=False, advice=advice) from None
 
     async def _call(self, request: Request) -> Any:
         function = getattr(self._function, request.form.method)
@@ -87,7 +89,7 @@ class FunctionJudge(Judge):
         def call() -> Any:
             running.add(call)
             try:
-                return function(*request.texts)
+                return function(*request.form.arguments(request.texts))
             finally:
                 running.discard(call)
 

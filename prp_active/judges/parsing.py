@@ -11,7 +11,7 @@ Alternatives = Sequence[tuple[str, float]]
 LEAST_LABEL_CHANCE = 0.5
 _SENTINEL = -1000.0  # OpenAI reports -9999 for "very unlikely".
 TIES = frozenset({"neither", "none", "both", "tie", "equal"})
-_DECLINES = TIES | {"c", "i", "sorry", "unclear"}
+DECLINES = TIES | {"c", "i", "sorry", "unclear"}
 _THINKING_TOKEN = re.compile(r"\s*(<|\[think)", re.IGNORECASE)
 _THOUGHT = re.compile(
     r".*(?:</(?:think|thinking|reasoning)>|\[/think\])", re.DOTALL | re.IGNORECASE
@@ -19,7 +19,7 @@ _THOUGHT = re.compile(
 _OPEN_THOUGHT = re.compile(r"<(?:think|thinking|reasoning)>|\[think\]", re.IGNORECASE)
 _DECORATION = re.compile(
     r"</?\w+>|\\(?:boxed|text)|[*_`#\"\u201c\u201d){}\[\]$]"
-    r"|\((?=(?:[Pp]assage )?[ABab]\))|(?<!\w)'|'(?!\w)"
+    r"|\((?=(?:[Pp]assage )?[A-Zab]\))|(?<!\w)'|'(?!\w)"
 )
 _READ_CHARACTERS = 20_000
 
@@ -53,10 +53,10 @@ def opens_with_an_article(text: str) -> bool:
     return bool(re.match(r"\s*A [a-z]", text))
 
 
-def candidate_labels(alternatives: Alternatives) -> Alternatives:
+def candidate_labels(alternatives: Alternatives, declines: frozenset[str]) -> Alternatives:
     """The alternatives as bare words. There are none if the model declines, or starts to think."""
     listed = [(token, min(logprob, 0)) for token, logprob in alternatives if logprob > _SENTINEL]
-    if not listed or likeliest(listed) in _DECLINES:
+    if not listed or likeliest(listed) in declines:
         return ()
     if _THINKING_TOKEN.match(max(listed, key=lambda each: each[1])[0]):
         return ()

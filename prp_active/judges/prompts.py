@@ -8,11 +8,11 @@ from typing import Self
 
 from prp_active.judges.base import BARE, DEFAULT_CONCURRENCY, Judge, Request, Setting
 from prp_active.judges.excerpt import ending, excerpt_with_metadata
-from prp_active.judges.forms import FORMS, Wording
+from prp_active.judges.forms import FORMS, Form, Wording
 
 _FIELD = re.compile(r"\{(\w+)\}")
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff\ud800-\udfff]")
-_LABEL = re.compile(r"(passage\s{1,8}[AB])[\s*]{0,8}:", re.IGNORECASE)
+_LABEL = re.compile(r"(passage\s{1,8}[A-U])[\s*]{0,8}:", re.IGNORECASE)
 # A server does not say which tokens are special, so these are those of the usual chat templates.
 _CONTROL_TOKENS = re.compile(
     r"<[|\uff5c][^\s<>]{1,60}>|<\w{1,30}\|>|<</?SYS>>|<(?:start|end)_of_\w+>|<extra_id_\d+>"
@@ -31,8 +31,8 @@ def defuse(text: str, control_tokens: re.Pattern[str] = _CONTROL_TOKENS) -> str:
 class PromptJudge(Judge):
     """A judge that puts its questions to a language model."""
 
-    #: How the model is told to name its choice.
-    reply_format = "Reply with one letter, A or B, and nothing else."
+    #: Whether it writes its reply from the start, and is not fed the lead of one.
+    writes_replies = True
     #: The most of a passage that is shown.
     passage_tokens: int
 
@@ -46,6 +46,7 @@ class PromptJudge(Judge):
         self.wording = wording
         self.forms = [form for form in FORMS if form.template(wording)]
         self.compares_relevance = wording.is_about_relevance
+        self.asks_plainly = wording == Wording()
 
     def reworded(self, criterion: str) -> Self:
         twin = object.__new__(type(self))  # Not `copy`, which would go through pickling's hooks.
@@ -72,9 +73,9 @@ class PromptJudge(Judge):
     def quote(self, text: str) -> str:
         return json.dumps(defuse(text), ensure_ascii=False)
 
-    def request(self, query: str, *shown: str) -> Request:
-        form, criterion = self.form_for(len(shown)), self.wording.criterion
-        fields = {"query": self.quote(query), "reply": self.reply_format}
+    def request(self, query: str, *shown: str, form: Form | None = None) -> Request:
+        form, criterion = form or self.form_for(len(shown)), self.wording.criterion
+        fields = {"query": self.quote(query), "reply": form.reply_format(self.writes_replies)}
         fields |= zip(form.slots, map(self.quote, shown), strict=True)
         if criterion:
             fields |= {

@@ -16,6 +16,7 @@ JUDGE_OPTIONS = (
     "prompt",
     "max_concurrency",
     "passage_tokens",
+    "context_tokens",
     "request_timeout",
     "requests_per_minute",
     "extra_body",
@@ -41,6 +42,7 @@ def resolve_judge(judge: Any, **options: Any) -> Judge:
             return OpenAIJudge(model, **given)
         hosted_only = "request_timeout", "requests_per_minute", "extra_body"
         _refuse(given, hosted_only, "a local model is sent no requests")
+        _refuse(given, ("context_tokens",), "a local model knows its context")
         return LocalJudge(model, **given)
     # By name, so that neither framework is imported unless it is in use.
     packages = {kind.__module__.partition(".")[0] for kind in type(judge).__mro__}
@@ -51,7 +53,7 @@ def resolve_judge(judge: Any, **options: Any) -> Judge:
     if not callable(judge):
         raise TypeError(f"a {type(judge).__name__} cannot be a judge; use {_CHOICES}")
     _refuse(given, ("criterion", "prompt"), "a function judge asks its own question")
-    _refuse(given, ("passage_tokens",), "a function judge gets the texts uncut")
+    _refuse(given, ("passage_tokens", "context_tokens"), "a function judge gets the texts uncut")
     return FunctionJudge(judge, **given)
 
 

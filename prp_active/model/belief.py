@@ -17,8 +17,8 @@ from scipy import special
 
 from prp_active.errors import check_choice, check_not_negative, check_positive
 from prp_active.evidence import TIE, Answer, Question
-from prp_active.model import kernel
-from prp_active.model.arrays import Floats, Indexes, standardised
+from prp_active.model import first_evidence, kernel
+from prp_active.model.arrays import Floats, Indexes
 from prp_active.model.inference import (
     NO_TAILS,
     ExpectationPropagation,
@@ -30,18 +30,16 @@ from prp_active.model.inference import (
 )
 from prp_active.model.task import Task
 
-# The worth that a unit of first-stage strength, and of support, predicts; and how surely.
-_SLOPES, _SLOPE_SDS = np.array([0.3, 0.38]), np.array([0.3, 0.25])
 _OFFSET, _OFFSET_SD = -0.5, 2.0
 NOISE = 0.7
 # An answer can stand far above passages that look like it: its chance, mean and variance.
 _STANDING_OUT = 0.03, 2.0, 3.0
 FIRST_STAGE_SHARE = 0.25
-# At that share: the worth that a unit of strength, and of support, keeps in the final score.
-_LASTING_WORTHS = np.array([0.1, 0.25])
-# And the logits for each standard deviation by which a first-stage score leads, past the usual.
+# At that share, the logits for each standard deviation by which a score leads, past the usual.
 _LEAD_LOGITS, _USUAL_LEAD = 1.7, 0.75
 _VERDICT_SCALE = 2.0
+# A scorer has its full say where the judge's worths follow it at this slope, and none at zero.
+_AGREEING_SLOPE = 0.4
 _NEIGHBOURS_SHARE = 0.8
 _LOGIT_CEILING = 40.0
 _TIE_NOISE = 1.0
@@ -74,24 +72,31 @@ class Model:
 
 
 class Belief:
-    """Over the first `size` candidates' worths, then position bias, offset and coefficients."""
+    """Over the first `size` candidates' worths, then the position bias, the offset, the scorer's
+    slope, the covariates' coefficients, and a further bias for each of `bias_sds`.
+    """
 
-    def __init__(self, task: Task, model: Model, size: int) -> None:
+    def __init__(self, task: Task, model: Model, size: int, bias_sds: Sequence[float] = ()) -> None:
         self._task, self._model, self.size = task, model, size
-        self._position, self._offset = size, size + 1
-        strength = standardised(task.strength[:size])
+        self._position, self._offset, self._scorer_slope = range(size, size + 3)
         cosines = task.similarity(size) if model.similarity or model.feedback else np.eye(size)
-        support = kernel.support(cosines, strength) * model.feedback
         self._neighbours = kernel.neighbour_weights(cosines) * model.similarity
-        self._first_stage = np.column_stack([strength, support])
+        self._features = first_evidence.features(task, cosines, self._neighbours, model.feedback)
+        self._weights = first_evidence.weights(task)
 
         columns = [values[:size] for values in task.covariates.values()]
         covariates = np.array(columns).reshape(-1, size).T
         #: Row i gives how good candidate i looks to the judge.
-        self.design_matrix = np.hstack([np.eye(size, size + 2), covariates - covariates.mean(0)])
+        self.design_matrix = np.hstack(
+            [
+                np.eye(size, size + 3),
+                covariates - covariates.mean(0),
+                np.zeros((size, len(bias_sds))),
+            ]
+        )
         tails = Tails(size, *_STANDING_OUT) if model.heavy_tails else NO_TAILS
-        prior = self._build_prior(cosines, covariates.std(0))
-        self._propagation = ExpectationPropagation(prior, tails)
+        prior = self._build_prior(cosines, covariates.std(0), bias_sds)
+        self._propagation = self._start_propagation(prior, tails)
         self._prior = self.posterior = self._propagation.gaussian_prior()
         self.answers: list[Answer] = []
         self._seen = Observations(
@@ -101,25 +106,34 @@ class Belief:
         self._has_scale = False
         self.noise = task.profile.noise or NOISE
 
-    def _build_prior(self, cosines: Floats, covariate_spreads: Floats) -> Gaussian:
+    def _start_propagation(self, prior: Gaussian, tails: Tails) -> ExpectationPropagation:
+        return ExpectationPropagation(prior, tails)
+
+    def _build_prior(
+        self, cosines: Floats, covariate_spreads: Floats, bias_sds: Sequence[float]
+    ) -> Gaussian:
+        slopes, slope_sds, _ = self._weights
         profile, model, size = self._task.profile, self._model, self.size
         known = profile.position_bias
         # A profile's bias is a mean over queries, and each query departs from it.
         position = (known.value, np.hypot(known.error, 0.3)) if known else (0.0, model.tau)
-        biases = [position, (_OFFSET, _OFFSET_SD)]
+        biases = [position, (_OFFSET, _OFFSET_SD), (slopes[-1], slope_sds[-1])]
         for name, spread in zip(self._task.covariates, covariate_spreads, strict=True):
             known = profile.covariates.get(name)
             biases.append(
                 (known.value, known.error) if known else (0, model.tau / max(spread, 1e-9))
             )
-        means, deviations = np.array(biases).T
+        means, deviations = np.array([*biases, *((0, sd) for sd in bias_sds)]).T
         shared = model.similarity * kernel.correlations(cosines)
         covariance = np.diag(np.append(np.zeros(size), deviations**2))
         covariance[:size, :size] = model.spread**2 * (
             shared + (1 - model.similarity) * np.eye(size)
         )
-        covariance[:size, :size] += (self._first_stage * _SLOPE_SDS**2) @ self._first_stage.T
-        return Gaussian(np.append(self._first_stage @ _SLOPES, means), covariance)
+        with_slopes = self._features * slope_sds**2
+        covariance[:size, :size] += with_slopes @ self._features.T
+        covariance[:size, self._scorer_slope] = with_slopes[:, -1]
+        covariance[self._scorer_slope, :size] = with_slopes[:, -1]
+        return Gaussian(np.append(self._features @ slopes, means), covariance)
 
     def row(self, shown: Question) -> Floats:
         if len(shown) > 2:
@@ -132,13 +146,16 @@ class Belief:
             row[self._position] = 1
         return row
 
+    def _row_of(self, answer: Answer) -> Floats:
+        return self.row(answer.shown)
+
     def update(self, answers: Sequence[Answer]) -> None:
         usable = [answer for answer in answers if answer.evidence]
         if not usable:
             return
         self.answers += usable
         logits, bounds = np.array([answer.evidence for answer in usable], dtype=float).T
-        rows = np.array([self.row(answer.shown) for answer in usable])
+        rows = np.array([*map(self._row_of, usable)])
         # "Neither" is said in either order, so it holds no position bias.
         rows[[answer.evidence == TIE for answer in usable], self._position] = 0
         added = rows, logits.clip(-_LOGIT_CEILING, _LOGIT_CEILING), bounds
@@ -148,19 +165,25 @@ class Belief:
         else:
             self._learn_scale_and_noise()
             scaled = seen._replace(values=seen.values / self.scale)
-            is_tie = (seen.values == 0) & (seen.bounds == 0)
-            noises = np.where(is_tie, _TIE_NOISE, self.noise)
-            self.posterior = self._propagation.fit(scaled, noises)
+            self.posterior = self._propagation.fit(scaled, self._noises())
+
+    def _noises(self) -> Floats:
+        is_tie = (self._seen.values == 0) & (self._seen.bounds == 0)
+        return np.where(is_tie, _TIE_NOISE, self.noise)
+
+    def _telling(self) -> tuple[Floats, Floats]:
+        """The rows and logits that show the judge's scale, each with a noise of its own."""
+        rows, logits, _ = self._seen
+        return rows[logits != 0], logits[logits != 0]
 
     def _learn_scale_and_noise(self) -> None:
         """Chat models' logits are several times wider than Flan-T5's, so both are estimated."""
-        rows, logits, _ = self._seen
-        telling = np.flatnonzero(logits)[:_MOST_ANSWERS_FOR_SCALE]
-        if not len(telling):
+        rows, logits = (each[:_MOST_ANSWERS_FOR_SCALE] for each in self._telling())
+        if not len(logits):
             return
         profile = self._task.profile
         self._has_scale = True
-        log_chance = log_evidence(self._prior, rows[telling], logits[telling], _SCALES, _NOISES)
+        log_chance = log_evidence(self._prior, rows, logits, _SCALES, _NOISES)
         log_chance += _around(profile.scale, _SCALES, _LOG_SCALE_PRIOR)[:, None]
         log_chance += _around(profile.noise, _NOISES, _LOG_NOISE_PRIOR)
         chance = np.exp(log_chance - log_chance.max())
@@ -177,6 +200,15 @@ class Belief:
     def position_bias(self) -> float:
         return float(self.posterior.mean[self._position])
 
+    @property
+    def scorer_trust(self) -> float:
+        """From 0 to 1: how far the judge's answers have borne the scorer out."""
+        return float(np.clip(self.posterior.mean[self._scorer_slope] / _AGREEING_SLOPE, 0, 1))
+
+    @property
+    def agrees_with_scorer(self) -> bool:
+        return self.scorer_trust > 0.25
+
     def scores(self) -> Floats:
         """Each candidate's expected worth, plus what its neighbours and the first stage say.
 
@@ -187,33 +219,40 @@ class Belief:
         """
         return np.asarray(self.posterior.mean[: self.size] + sum(self._lasting_evidence()))
 
-    def _lasting_evidence(self) -> tuple[Floats, Floats]:
+    def _lasting_evidence(self) -> tuple[Floats, Floats, Floats]:
         doubt = min(1, self.noise / 0.5) ** 2
         share = self._model.first_stage_share
         share = self._task.profile.first_stage_share if share is None else share
         lead = (self._task.lead[: self.size] - _USUAL_LEAD).clip(0)
         lead *= _LEAD_LOGITS / (self.scale if self._has_scale else _VERDICT_SCALE)
-        first_stage = self._first_stage @ _LASTING_WORTHS + lead
+        first_stage = self._features[:, :-1] @ self._weights.lasting[:-1] + lead
         first_stage *= doubt if share is None else share / FIRST_STAGE_SHARE
         worths = self.posterior.mean[: self.size]
         neighbours = doubt * _NEIGHBOURS_SHARE * self._neighbours @ (worths - worths.mean())
-        return neighbours, first_stage
+        say = self._task.profile.scorer_share
+        if say is None or not self._task.has_apt_scorer:
+            say = doubt * self.scorer_trust * self._weights.lasting[-1]
+        return neighbours, first_stage, say * self._features[:, -1]
 
     def score_parts(self) -> Floats:
-        """Three rows that sum to the scores: from own answers, similar passages, the first stage.
+        """Rows that sum to the scores: own answers, similar passages, first stage, scorer.
 
         The posterior mean is m + K w, where w[i] is the pull of the answers about candidate i.
         K's diagonal carries a candidate's own pull, and the first stage's slopes are part of K.
         """
         mean, covariance = self._propagation.gaussian_prior()
-        size, features = self.size, self._first_stage
+        size, features, (slopes, slope_sds, _) = self.size, self._features, self._weights
         moved = self.posterior.mean[:size] - mean[:size]
         pulls = np.linalg.solve(covariance[:size, :size], moved)
-        by_slopes = features @ (_SLOPE_SDS**2 * (pulls @ features))
-        own = (covariance.diagonal()[:size] - features**2 @ _SLOPE_SDS**2) * pulls
-        expected, (neighbours, first_stage) = features @ _SLOPES, self._lasting_evidence()
-        similar = moved - own - by_slopes + neighbours
-        return np.array([own + mean[:size] - expected, similar, expected + by_slopes + first_stage])
+        learned = slope_sds**2 * (pulls @ features)
+        own = (covariance.diagonal()[:size] - features**2 @ slope_sds**2) * pulls
+        neighbours, first_stage, scorer = self._lasting_evidence()
+        similar = moved - own - features @ learned + neighbours
+        predicted = features * (slopes + learned)
+        own += mean[:size] - features @ slopes
+        return np.array(
+            [own, similar, predicted[:, :-1].sum(1) + first_stage, predicted[:, -1] + scorer]
+        )
 
     def upset_chances(self, above: Indexes, below: Indexes) -> Floats:
         """The chance that each of `below` really scores higher than its partner in `above`."""

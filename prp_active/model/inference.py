@@ -18,8 +18,7 @@ from prp_active.model.arrays import Floats
 _MOST_ITERATIONS = 30
 _TOLERANCE = 0.02
 _DAMPING = 0.8
-# Propagation has nearly converged by then, and on a long list a few sites never quite do.
-_MOST_SWEEPS, _SWEEP_TOLERANCE = 8, 0.05
+_SWEEP_TOLERANCE = 0.05
 _LEAST_PRECISION = 1e-6
 
 
@@ -57,10 +56,10 @@ def condition(prior: Gaussian, rows: Floats, values: Floats, precisions: Floats)
 
     With S = HCH' + P^-1, its mean is m + CH' S^-1 (y - Hm) and its covariance C - CH' S^-1 HC.
     """
-    return _updated(prior, *_whitened(prior, rows, values, precisions))
+    return _updated(prior, *whitened(prior, rows, values, precisions))
 
 
-def _whitened(
+def whitened(
     prior: Gaussian, rows: Floats, values: Floats, precisions: Floats
 ) -> tuple[Floats, Floats]:
     """The rows and their residuals, recombined so that the prior expects independent N(0, 1)."""
@@ -90,6 +89,9 @@ def _compressed(rows: Floats, residuals: Floats) -> tuple[Floats, Floats]:
 class ExpectationPropagation:
     """Keeps its sites, so that a fit with more observations starts where the last one ended."""
 
+    #: It has nearly converged by then, and on a long list a few sites never quite do.
+    most_sweeps = 8
+
     def __init__(self, prior: Gaussian, tails: Tails = NO_TAILS) -> None:
         self._prior, self._tails = prior, tails
         #: The means and variances that stand in for the tails.
@@ -107,15 +109,13 @@ class ExpectationPropagation:
 
     def fit(self, seen: Observations, noise: float | Floats) -> Gaussian:
         """`seen` starts with the observations of the last fit."""
-        is_bound, noises = seen.bounds != 0, np.broadcast_to(noise, seen.values.shape)
-        bounds = Observations(*(column[is_bound] for column in seen))
-        new = np.full((2, len(bounds.rows) - self._bound_sites.shape[1]), _LEAST_PRECISION)
-        self._bound_sites = np.hstack([self._bound_sites, new])
-        sites = np.array([seen.values, noises**-2.0])
+        noises = np.broadcast_to(noise, seen.values.shape)
+        new = np.count_nonzero(seen.bounds) - self._bound_sites.shape[1]
+        self._bound_sites = np.hstack([self._bound_sites, np.full((2, new), _LEAST_PRECISION)])
         last_mean = np.full(len(self._prior.mean), np.inf)
-        for _ in range(_MOST_SWEEPS):
-            prior, sites[:, is_bound] = self.gaussian_prior(), self._bound_sites
-            rows, residuals = _whitened(prior, seen.rows, sites[0], sites[1])
+        for _ in range(self.most_sweeps):
+            prior = self.gaussian_prior()
+            rows, residuals = self._whitened(prior, seen, noises)
             posterior = _updated(prior, rows, residuals)
             if np.abs(posterior.mean - last_mean).max() < _SWEEP_TOLERANCE:
                 break
@@ -123,25 +123,44 @@ class ExpectationPropagation:
             own_rows = rows[:, : self._tails.size]
             better = _tail_sites(self._tails, self._tail_sites, own_rows, residuals)
             self._tail_sites += _DAMPING * (better - self._tail_sites)
-            self._bound_sites = _bound_sites(posterior, bounds, self._bound_sites, noises[is_bound])
+            if self._bound_sites.size:
+                self._bound_sites = self._better_bounds(posterior, seen, noises)
         return posterior
+
+    def _whitened(self, prior: Gaussian, seen: Observations, noises: Floats) -> tuple[Floats, ...]:
+        sites = np.array([seen.values, noises**-2.0])
+        sites[:, seen.bounds != 0] = self._bound_sites
+        return whitened(prior, seen.rows, sites[0], sites[1])
+
+    def _better_bounds(self, posterior: Gaussian, seen: Observations, noises: Floats) -> Floats:
+        is_bound, (values, precisions) = seen.bounds != 0, self._bound_sites
+        bounds = Observations(*(column[is_bound] for column in seen))
+        mean, variance = _marginals(posterior, bounds.rows)
+        cavity_variance = 1 / (1 / variance - precisions).clip(_LEAST_PRECISION)
+        cavity_mean = cavity_variance * (mean / variance - precisions * values)
+        return matched_sites(
+            cavity_mean, cavity_variance, bounds, self._bound_sites, noises[is_bound]
+        )
 
 
 def fit_probit(prior: Gaussian, seen: Observations, noise: float) -> Gaussian:
     return ExpectationPropagation(prior).fit(seen, noise)
 
 
-def _bound_sites(posterior: Gaussian, seen: Observations, sites: Floats, noises: Floats) -> Floats:
+def matched_sites(
+    cavity_mean: Floats,
+    cavity_variance: Floats,
+    seen: Observations,
+    sites: Floats,
+    noises: float | Floats,
+) -> Floats:
     """One damped step for the values and precisions that stand in for bounds.
 
     For a cavity N(m, v), with s^2 = v + noise^2, z = side (m - bound) / s and r = pdf(z) / cdf(z),
     the tilted mean is m + side v r / s and the tilted variance v - v^2 r (r + z) / s^2.
     """
-    (mean, variance), sides = _marginals(posterior, seen.rows), seen.bounds
-    values, precisions = sites
+    (values, precisions), sides = sites, seen.bounds
     shift = precisions * values
-    cavity_variance = 1 / (1 / variance - precisions).clip(_LEAST_PRECISION)
-    cavity_mean = cavity_variance * (mean / variance - shift)
     spread = np.sqrt(cavity_variance + noises**2)
     margin = sides * (cavity_mean - seen.values) / spread
     ratio = np.sqrt(2 / np.pi) / special.erfcx(-margin / np.sqrt(2))

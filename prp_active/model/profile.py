@@ -11,7 +11,8 @@ from typing import Annotated
 from pydantic import ConfigDict, Field, ValidationError
 from pydantic.dataclasses import dataclass
 
-FORMAT_VERSION = 1
+# Version 1 is version 2 without `scorer_share`.
+FORMAT_VERSION, _READ_VERSIONS = 2, (1, 2)
 _CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
 _Number = Annotated[float, Field(strict=True)]
 _Positive = Annotated[_Number, Field(gt=0)]
@@ -41,6 +42,8 @@ class Profile:
     first_stage_share: _NotNegative | None = None
     #: Only the covariates whose bias the labels showed.
     covariates: dict[str, Estimate] = field(default_factory=dict)
+    #: The lasting worth of a standard deviation of the scorer that was the `prior`.
+    scorer_share: _NotNegative | None = None
 
     def check_judge(self, name: str) -> None:
         """Raise `ValueError` if it was made for another model, through whichever client."""
@@ -63,8 +66,10 @@ class Profile:
             fields = json.loads(Path(path).read_bytes())
             if not isinstance(fields, dict):
                 raise ValueError("it is not a JSON object")
-            if (version := fields.pop("version", None)) != FORMAT_VERSION:
-                raise ValueError(f"its version is {version}; this release reads {FORMAT_VERSION}")
+            if (version := fields.pop("version", None)) not in _READ_VERSIONS:
+                raise ValueError(
+                    f"its version is {version}; this release reads up to {FORMAT_VERSION}"
+                )
             return cls(**fields)
         except ValidationError as invalid:
             faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in invalid.errors())

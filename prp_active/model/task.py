@@ -23,6 +23,8 @@ class Task:
     rng: np.random.Generator
     #: Whether the budget is the strategy's own, which it need not spend.
     is_budget_default: bool = False
+    #: What a second scorer, such as a cross-encoder, gave each.
+    scorer: Floats | None = None
     #: The similarity matrix of the first so many candidates.
     similarity: Callable[[int], Floats] = np.eye
     covariates: Mapping[str, Floats] = field(default_factory=dict)
@@ -33,9 +35,16 @@ class Task:
     rating_price: Callable[[], float] = lambda: 1.0
     #: Whether that measures what comparisons do, as it does not under a criterion.
     rates_worth: bool = True
+    #: Whether the judge has no criterion, task or prompt of the user's own.
+    is_plain_relevance: bool = True
     #: Whether the caller will drop hits by their absolute relevance.
     needs_relevance: bool = False
 
     @property
     def size(self) -> int:
         return len(self.strength)
+
+    @property
+    def has_apt_scorer(self) -> bool:
+        """Whether there is a scorer, and the judge is asked for plain relevance as that is."""
+        return self.scorer is not None and self.is_plain_relevance

@@ -2,9 +2,10 @@
 
 from prp_active.judges.forms.base import Form
 from prp_active.judges.forms.comparison import COMPARISON
+from prp_active.judges.forms.group import GROUPS
 from prp_active.judges.forms.rating import RATING
 from prp_active.judges.forms.wording import Wording
 
-FORMS: tuple[Form, ...] = COMPARISON, RATING
+FORMS: tuple[Form, ...] = COMPARISON, RATING, *GROUPS
 
 __all__ = ["COMPARISON", "FORMS", "RATING", "Form", "Wording"]

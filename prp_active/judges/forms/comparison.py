@@ -60,6 +60,11 @@ class Comparison(Form):
             return _BY_TASK if wording.is_task else _BY_PHRASE
         return wording.prompt or _PLAIN
 
+    def reply_format(self, is_written: bool) -> str:
+        if is_written:
+            return "Reply with one letter, A or B, and nothing else."
+        return "Answer Passage A or Passage B."
+
     def read_text(self, text: str) -> Evidence | None:
         plain = parsing.spoken(text)
         # The last announced answer stands; weaker signs count only where they all agree.

@@ -19,12 +19,17 @@ __all__ = ["ChatJudge", "ChatOptions", "Completion", "Dialect"]
 _DEFAULT_CONCURRENCY = 64
 _CHAT_TEMPLATE_TOKENS = 8
 _DEFAULT_TIMEOUT = 30.0
+# Past this, Ollama silently cuts a prompt.
+_LEAST_USUAL_CONTEXT = 4096
+# The rest is for the question, the reply, and what our count of tokens misses.
+_FILLED_SHARE = 0.8
 
 
 class ChatOptions(TypedDict, total=False):
     criterion: str | None
     prompt: str | None
     passage_tokens: int
+    context_tokens: int
     request_timeout: float
     requests_per_minute: float | None
     max_concurrency: int
@@ -48,9 +53,12 @@ class ChatJudge(PromptJudge):
             raise TypeError(f"{type(self).__name__} has no option {', '.join(sorted(unknown))}")
         wording = Wording(options.get("criterion"), options.get("prompt"))
         super().__init__(name, wording, options.get("max_concurrency", _DEFAULT_CONCURRENCY))
-        # Two of these and the longest query fit the 4,096 tokens past which Ollama silently cuts.
+        # Two of these and the longest query fit the least usual context.
         self.passage_tokens = options.get("passage_tokens", 1400)
         check_count("passage_tokens", self.passage_tokens, 16)
+        usual = max(_LEAST_USUAL_CONTEXT, round(2 * self.passage_tokens / _FILLED_SHARE))
+        self.context_tokens = options.get("context_tokens", usual)
+        check_count("context_tokens", self.context_tokens, 2048)
         timeout = options.get("request_timeout")
         self.set_pace(
             options.get("requests_per_minute"), _DEFAULT_TIMEOUT if timeout is None else timeout
@@ -67,6 +75,10 @@ class ChatJudge(PromptJudge):
         if self._negotiation.is_settled:
             return super().concurrency()
         return Concurrency(1, hung_after=self.request_timeout / 3)
+
+    def group_room(self, query: str) -> int:
+        question = self.count_prompt(self.request(query, "", ""))
+        return int(_FILLED_SHARE * self.context_tokens) - question
 
     def count_prompt(self, request: Request) -> int:
         return super().count_prompt(request) + _CHAT_TEMPLATE_TOKENS

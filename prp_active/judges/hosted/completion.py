@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from prp_active.evidence import Evidence
+from prp_active.evidence import Reading
 from prp_active.judges import parsing
 from prp_active.judges.base import Quota
 from prp_active.judges.forms import Form
@@ -30,7 +30,7 @@ class Completion(NamedTuple):
         is_unspoken = self.is_cut_short and not self.text
         return self.has_reasoning or is_unspoken or parsing.has_thought(self.text)
 
-    def evidence(self, form: Form, trusts_a_lone_a: bool = True) -> Evidence | None:
+    def evidence(self, form: Form, trusts_a_lone_a: bool = True) -> Reading | None:
         """From the alternatives where they are of the verdict, and otherwise from the text."""
         is_thinking = self.has_reasoning or parsing.has_thought(self.text)
         alternatives = () if is_thinking else self.alternatives

@@ -23,7 +23,9 @@ _LEAST_PASSAGE_TOKENS = 16
 class LocalJudge(PromptJudge):
     """Reads the label logits of one forward pass. Concurrent queries share its batches."""
 
-    reply_format = "Answer Passage A or Passage B."
+    writes_replies = False
+    # Small models lose track in longer prompts, and here a call costs only its tokens.
+    largest_group = 5
     answers_independently = False
 
     def __init__(
@@ -95,10 +97,12 @@ class LocalJudge(PromptJudge):
     def query_allowance(self) -> int:
         return min(super().query_allowance(), self.model.vocabulary.context // 3)
 
-    def passage_allowance(self, query: str) -> int:
+    def group_room(self, query: str) -> int:
         room = self.model.vocabulary.room_beside(self.request(query, "", "").texts[0])
-        # A fifth is held back, for what quoting adds.
-        return min(self.passage_tokens, room * 2 // 5)
+        return room * 4 // 5  # The rest is for what quoting adds.
+
+    def passage_allowance(self, query: str) -> int:
+        return min(self.passage_tokens, self.group_room(query) // 2)
 
     async def ask(self, request: Request) -> Reply:
         return await self.model.answer(request)

@@ -23,7 +23,6 @@ from transformers.utils.hub import cached_file
 
 from prp_active import runtime
 from prp_active.errors import JudgeError
-from prp_active.evidence import Evidence
 from prp_active.judges.base import Reply, Request
 from prp_active.judges.forms import Form
 from prp_active.judges.local import stock, t5
@@ -140,13 +139,13 @@ class LocalModel:
         with quick_attention(self.device):
             scores = self._forward(inputs, lead, labels).float()
         replies = []
-        for ids, (first, second) in zip(inputs, scores.tolist(), strict=True):
-            if not math.isfinite(first - second):
+        for ids, logits in zip(inputs, scores.tolist(), strict=True):
+            if not math.isfinite(sum(logits)):
                 replies.append(Reply(None, len(ids), 1))
-            elif self._chat and math.exp(first) + math.exp(second) <= LEAST_LABEL_CHANCE:
+            elif self._chat and sum(map(math.exp, logits)) <= LEAST_LABEL_CHANCE:
                 replies.append(self._chat.written_reply(ids[: len(ids) - len(lead)], form))
             else:
-                replies.append(Reply(Evidence(first - second), len(ids), 1))
+                replies.append(Reply(form.read_logits(logits), len(ids), 1))
         return replies
 
 

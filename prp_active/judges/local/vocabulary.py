@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from prp_active.errors import JudgeError
-from prp_active.judges.forms import COMPARISON, FORMS, Form
+from prp_active.judges.forms import COMPARISON, RATING, Form
 
 # T5 has relative positions, and Flan-T5 was tuned on inputs of this length.
 _CONTEXT_WITHOUT_POSITIONS = 2048
@@ -18,10 +18,18 @@ _READABILITY_SAMPLE = 4000
 
 
 class Labels(NamedTuple):
-    """The tokens that both answers start with, then the one that tells each apart."""
+    """The tokens that all replies start with, then the one that tells each apart."""
 
     lead: list[int]
     choices: list[int]
+
+
+class _ByForm(dict[Form, Labels]):
+    def __init__(self, find: Callable[[Sequence[str]], Labels]) -> None:
+        self._find = find
+
+    def __missing__(self, form: Form) -> Labels:
+        return self.setdefault(form, self._find(form.replies))
 
 
 class Vocabulary:
@@ -35,7 +43,8 @@ class Vocabulary:
         self.context: int = getattr(
             text_config, "max_position_embeddings", _CONTEXT_WITHOUT_POSITIONS
         )
-        self.labels = {form: self._labels(*form.replies) for form in FORMS}
+        self.labels = _ByForm(self._labels)
+        _ = self.labels[COMPARISON], self.labels[RATING]
         added = tokenizer.added_tokens_decoder.values()
         special = {token.content for token in added if token.special and len(token.content) > 1}
         self.control_tokens = re.compile("|".join(map(re.escape, sorted(special))) or "(?!)")
@@ -47,12 +56,14 @@ class Vocabulary:
             encoded = self._tokenizer(texts, add_special_tokens=special, verbose=False)
         return list(encoded["input_ids"])
 
-    def _labels(self, *answers: str) -> Labels:
-        first, second = self._ids(list(answers))
-        for at, choices in enumerate(zip(first, second, strict=False)):
-            if choices[0] != choices[1]:
-                return Labels(first[:at], list(choices))
-        raise JudgeError(f"this model's tokenizer cannot tell {' from '.join(answers)}")
+    def _labels(self, replies: Sequence[str]) -> Labels:
+        ids = self._ids([*replies])
+        for at, choices in enumerate(zip(*ids, strict=False)):
+            if len({*choices}) == len(replies):
+                return Labels(ids[0][:at], list(choices))
+            if len({*choices}) > 1:
+                break
+        raise JudgeError(f"this model's tokenizer cannot tell apart {', '.join(replies)}")
 
     def count_tokens(self, text: str) -> int:
         # An excerpt counts many short pieces, and the wrapper would double the time of each.

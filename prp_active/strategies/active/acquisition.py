@@ -23,6 +23,8 @@ _DRAWS = 400
 # The least and the most candidates among which a round is chosen.
 _CONSIDERED = (80, 160)
 _TINY = 1e-13
+# A place in a ranked list is worth about a logit with this much more variance.
+_RANK_NOISE = 0.15
 # A repeat in reverse, chosen only when no new pair is worth a tenth as much.
 _REVERSE_DISCOUNT = 0.1
 _VALUE_BY_TIMES_ASKED = np.array([1.0, _REVERSE_DISCOUNT, 0.0])
@@ -75,10 +77,6 @@ def for_dcg(
 
     `asked[a, b]` counts a pair's calls, and its diagonal those about a single candidate, which
     cost `single_cost` of a pair's tokens. They add to what the round's `planned` ones will teach.
-
-    With C the covariance of the rows, R their covariance with the centred scores and W the rank
-    weights, let `impact` M = R W R'. An answer about the gap g = e[a] - e[b] lowers the weighted
-    variance by s g'Mg, where s = information / (g'Cg + noise^2).
     """
     weights, size = rank_weights(belief, top_n), belief.size
     expected = _expected_covariance(belief, planned)
@@ -87,12 +85,8 @@ def for_dcg(
     # "Is it relevant?" compares a candidate with the judge's threshold, here one more candidate.
     # A few answers locate that, so it is planned for as if it were the leaders' mean.
     rows = np.vstack([belief.design_matrix[active], weights @ belief.design_matrix])
-    cov_with_parameters = rows @ expected
-    covariance = cov_with_parameters @ rows.T
-    cov_with_scores = (
-        cov_with_parameters[:, :size] - (cov_with_parameters[:, :size] @ weights)[:, None]
-    )
-    impact = (cov_with_scores * weights) @ cov_with_scores.T
+    doubt = _Doubt(rows, expected, weights)
+    covariance, impact = doubt.covariance, doubt.impact
 
     times = asked[np.ix_(active, active)]
     value = np.zeros_like(covariance)
@@ -116,14 +110,77 @@ def for_dcg(
         is_single = b == len(active)
         yield (int(active[a]),) if is_single else (int(active[a]), int(active[b]))
         value[a, b] = 0
-        step = information[a, b] / variances[a, b]
-        # With c = Cg and m = Mg, the answer leaves C - s cc' and R - s c g'R, and so
-        # M - s (cm' + mc') + s^2 (g'm) cc' = M - cu' - uc', where u = s (m - s (g'm) c / 2).
+        doubt.observe(a, b, information[a, b] / variances[a, b])
+
+
+def groups_for_dcg(
+    belief: Belief, top_n: int, seeds: Sequence[Question], size: int, is_open: NDArray[np.bool_]
+) -> Iterator[Question]:
+    """Grows each seed to `size`, a member at a time, by the weighted variance that it removes.
+
+    A call measures its members up to an offset. So its first member's value, with that value's
+    noise, is the reference against which each later one is measured.
+    """
+    weights, expected = rank_weights(belief, top_n), belief.posterior.covariance
+    stakes = weights * expected.diagonal()[: belief.size] * is_open
+    stakes[[*chain(*seeds)]] = np.inf
+    count = max(np.clip(size * len(seeds), *_CONSIDERED), sum(map(len, seeds)))
+    active = np.sort(np.argsort(-stakes, kind="stable")[:count])
+    doubt = _Doubt(belief.design_matrix[[*active, 0]], expected, weights)
+    covariance, impact, reference = doubt.covariance, doubt.impact, len(active)
+    noise = belief.noise**2 / 2 + _RANK_NOISE * belief.verdict_share
+    for seed in seeds:
+        members = np.searchsorted(active, seed).tolist()
+        may_join = np.append(is_open[active], False)
+        may_join[members] = False
+        for at in range(max(size, len(seed))):
+            variances, gains = covariance.diagonal() + noise, impact.diagonal() + _TINY
+            if at:
+                variances += covariance[reference, reference] - 2 * covariance[reference]
+                gains += impact[reference, reference] - 2 * impact[reference]
+            if at == len(members):
+                if not may_join.any():
+                    break
+                members.append(int(np.where(may_join, gains / variances, -np.inf).argmax()))
+                may_join[members[-1]] = False
+            if at:
+                doubt.observe(members[at], reference, 1 / variances[members[at]])
+            else:
+                doubt.copy_row(members[at], reference, noise)
+        yield tuple(sorted(active[members].tolist()))
+
+
+class _Doubt:
+    """What is not yet known of some rows, and how much that matters to DCG.
+
+    With C the `covariance` of the rows, R their covariance with the centred scores and W the rank
+    weights, let `impact` M = R W R'. An answer about the gap g = e[a] - e[b] lowers the weighted
+    variance by s g'Mg, where the step s = information / (g'Cg + noise^2).
+    """
+
+    def __init__(self, rows: Floats, covariance: Floats, weights: Floats) -> None:
+        cov_with_parameters = rows @ covariance
+        self.covariance = cov_with_parameters @ rows.T
+        cov_with_scores = cov_with_parameters[:, : len(weights)]
+        cov_with_scores = cov_with_scores - (cov_with_scores @ weights)[:, None]
+        self.impact = (cov_with_scores * weights) @ cov_with_scores.T
+
+    def observe(self, a: int, b: int, step: float) -> None:
+        """With c = Cg and m = Mg, the answer leaves C - s cc' and R - s c g'R, and so
+        M - s (cm' + mc') + s^2 (g'm) cc' = M - cu' - uc', where u = s (m - s (g'm) c / 2).
+        """
+        covariance, impact = self.covariance, self.impact
         cov_with_gap, impact_with_gap = covariance[a] - covariance[b], impact[a] - impact[b]
         gap_impact = impact_with_gap[a] - impact_with_gap[b]
         update = step * (impact_with_gap - 0.5 * step * gap_impact * cov_with_gap)
         _subtract(impact, [cov_with_gap, update], [update, cov_with_gap])
         _subtract(covariance, [cov_with_gap], [step * cov_with_gap])
+
+    def copy_row(self, source: int, target: int, added_variance: float) -> None:
+        for matrix in (self.covariance, self.impact):
+            matrix[target] = matrix[source]
+            matrix[:, target] = matrix[:, source]
+        self.covariance[target, target] += added_variance
 
 
 def _expected_covariance(belief: Belief, questions: Sequence[Question]) -> Floats:

@@ -8,31 +8,30 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, pairwise
+from itertools import islice
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
 
 from prp_active.errors import check_choice, check_count
-from prp_active.evidence import Answer, Evidence, Question
+from prp_active.evidence import Answer, Question
 from prp_active.model.arrays import Floats
 from prp_active.model.belief import Belief, Model
 from prp_active.result import Attribution
 from prp_active.strategies.active import acquisition, knockout, ratings, schedule
 from prp_active.strategies.active.overrides import (
     LEAST_LOOPS,
-    Win,
     firm_wins,
     says_nothing,
     topological_order,
-    transitive_closure,
 )
-from prp_active.strategies.base import Ranking, Search, Strategy, Task
+from prp_active.strategies.active.posterior import SETTLING_UPSETS, PosteriorSearch
+from prp_active.strategies.base import Search, Strategy, Task
 
 ACQUISITIONS = ("dcg", "top-k", "d-optimal", "round-robin")
-# Expected upsets among the top's neighbours, and one pair's chance of an upset.
-_SETTLING_UPSETS, _SETTLED_UPSET = 0.5, 0.02
+# One pair's chance of an upset.
+_SETTLED_UPSET = 0.02
 # A passage whose calls are lost this often may itself be what the judge refuses.
 _MOST_READINGS = 3
 _EXACT_NOISE = 0.25
@@ -85,23 +84,17 @@ class BiasAware(Model, Strategy):
         return schedule.default_budget(size, top_n, are_verdicts=True)
 
     def start(self, task: Task) -> Search:
-        return PosteriorSearch(self, task)
+        return PairSearch(self, task)
 
 
-class PosteriorSearch(Search):
+class PairSearch(PosteriorSearch):
     def __init__(self, strategy: BiasAware, task: Task) -> None:
-        self._strategy, self._task = strategy, task
+        self._strategy = strategy
         self._schedule = schedule.Schedule(task, may_read_all=not strategy.is_published)
-        self._size = size = self._schedule.depth
-        self._top_n = min(task.top_n, size)
-        self.belief = Belief(task, strategy, size)
+        size = self._schedule.depth
+        super().__init__(task, Belief(task, strategy, size))
         self._asked = np.zeros((size, size), dtype=np.int8)
-        self._is_read = np.zeros(size, dtype=bool)
-        self._ratings: dict[int, Evidence] = {}
         self._contenders: knockout.Contenders = {}
-        self._says_nothing = False
-        self._firm_wins: set[Win] = set()
-        self._order = self._by_score = list(range(size))
         self._to_rate: list[Question] | None = None
         self._round_robin = acquisition.round_robin(task.rng.permutation(size))
 
@@ -144,7 +137,11 @@ class PosteriorSearch(Search):
             return []
         wanted = self._to_rate
         if wanted is None:
-            wanted = ratings.wanted(self._task, self._schedule, self._order, self._ratings)
+            plan = self._schedule
+            count = ratings.count(
+                plan.allowance, self._top_n, plan.reads_all or plan.leans_on_scorer
+            )
+            wanted = ratings.wanted(self._task, count, self._order, self._ratings)
         return [each for each in wanted if not self._asked[each * 2]]
 
     def _matches(self) -> list[Question]:
@@ -186,11 +183,8 @@ class PosteriorSearch(Search):
         """
         if 2 * len(self.belief.answers) < self._size:
             return None
-        order, belief, wins = self._order, self.belief, self._firm_wins
-        top, rest = order[: self._top_n], order[self._top_n :]
-        pairs = [*pairwise(top), *((top[-1], item) for item in rest)]
-        above, below = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
-        is_implied = transitive_closure(order, wins)[above, below]
+        belief, wins = self.belief, self._firm_wins
+        above, below, is_implied = self._deciding_pairs()
         is_open = (self._asked[above, below] < 2) & ~is_implied
         worths = belief.worths()
         is_overruled = (worths[below] > worths[above]) & ~is_implied
@@ -198,23 +192,23 @@ class PosteriorSearch(Search):
         if is_overruled.any() and len(belief.answers) < self._size + LEAST_LOOPS:
             return None
         upsets = belief.upset_chances(above, below) * is_open
-        if upsets.sum() > _SETTLING_UPSETS:
+        if upsets.sum() > SETTLING_UPSETS:
             return None
         is_unseen = self._asked.sum(1) == 0
         is_inferred = is_unseen[above] | is_unseen[below]
         # A judge that is consistent yet fits the model badly is better asked than modelled.
         is_inferred |= bool(wins) and belief.noise > _EXACT_NOISE
         is_open &= is_inferred | (upsets > _SETTLED_UPSET)
+        pairs = [*zip(above.tolist(), below.tolist(), strict=True)]
         return _distinct(pairs[at] for at in np.argsort(-upsets, kind="stable") if is_open[at])
 
     def tell(self, answers: Sequence[Answer]) -> None:
-        for answer in answers:
-            if answer.evidence:
-                self._is_read[list(answer.shown)] = True
-                if answer.is_rating:
-                    self._ratings[answer.shown[0]] = answer.evidence
+        self._learn(answers)
         belief = self.belief
-        belief.update([one for one in answers if self._task.rates_worth or not one.is_rating])
+        if not belief.agrees_with_scorer:
+            self._schedule.stop_leaning()
+        if self._schedule.leans_on_scorer:
+            self._schedule.are_verdicts = belief.verdict_share > 0.5
         if self._schedule.reads_all:
             self._contenders = knockout.contenders(belief)
             self._schedule.are_verdicts |= knockout.are_verdicts(belief, self._contenders)
@@ -228,40 +222,18 @@ class PosteriorSearch(Search):
             self._order = topological_order(order, self._firm_wins)
 
     def _ordered_by_score(self) -> list[int]:
-        if not self.belief.answers or self._says_nothing:
-            return list(range(self._size))
-        scores = self.belief.scores()
-        if self._strategy.count_wins:
-            scores = _win_rates(self.belief.answers, self._size)
-        return list(np.argsort(-scores, kind="stable").tolist())
+        if not self._strategy.count_wins or self._says_nothing:
+            return super()._ordered_by_score()
+        return list(
+            np.argsort(-_win_rates(self.belief.answers, self._size), kind="stable").tolist()
+        )
 
     @property
     def is_spent(self) -> bool:
         return self._schedule.is_spent
 
-    def ranking(self) -> Ranking:
-        belief = self.belief
-        chances = acquisition.top_probabilities(belief, self._top_n, self._task.rng)
-        return Ranking(
-            [*self._order, *range(self._size, self._task.size)],
-            scores=dict(enumerate(special.expit(belief.scores() / 2).tolist())),
-            top_probabilities=dict(enumerate(chances.tolist())),
-            relevance=ratings.relevance(self._task, belief, self._ratings),
-            attributions=self._attributions(),
-            position_bias=belief.position_bias * belief.scale,
-        )
-
     def _attributions(self) -> dict[int, Attribution]:
-        if self._says_nothing or self._strategy.count_wins:
-            return {}
-        place = np.argsort(self._by_score)
-        own, similar, first_stage = self.belief.score_parts().tolist()
-        # Where hits may be dropped, any candidate may take their places.
-        leaders = self._order[: None if self._task.needs_relevance else self._top_n]
-        return {
-            item: Attribution(own[item], similar[item], first_stage[item], bool(at < place[item]))
-            for at, item in enumerate(leaders)
-        }
+        return {} if self._strategy.count_wins else super()._attributions()
 
 
 def _distinct(questions: Iterable[Question]) -> list[Question]:

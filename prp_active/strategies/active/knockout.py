@@ -17,7 +17,7 @@ from prp_active.model.belief import Belief
 from prp_active.strategies.active.acquisition import Counts
 
 # A win is clear if its margin is this near to the judge's widest, and sure from about 88%.
-_CLEAR_SHARE, _SURE_LOGIT = 0.8, 2.0
+_CLEAR_SHARE, SURE_LOGIT = 0.8, 2.0
 _BIAS_ERROR = 0.7
 _MOST_IN_ALL_PLAY_ALL = 4
 _LEAST_ANSWERS_TO_TELL, _SATURATED_SHARE = 5, 0.7
@@ -55,7 +55,7 @@ def reversals(answers: Sequence[Answer], asked: Counts) -> list[Question]:
     given = {answer.evidence for answer in pairs}
     if len(given) != 1 or given == {TIE}:
         return []
-    return [shown for shown, _ in pairs if asked[shown] == 1]
+    return [answer.shown for answer in pairs if asked[answer.shown] == 1]
 
 
 def contenders(belief: Belief) -> Contenders:
@@ -78,7 +78,7 @@ def contenders(belief: Belief) -> Contenders:
     for winner, loser, logit in zip(winners.tolist(), losers.tolist(), sureness, strict=True):
         if winner in found:
             found[winner].beaten.add(loser)
-            if logit >= _SURE_LOGIT:
+            if logit >= SURE_LOGIT:
                 found[winner].surely_beaten.add(loser)
     return found
 

@@ -29,7 +29,7 @@ def says_nothing(answers: Sequence[Answer]) -> bool:
     return len(given) == 1 and has_reversal
 
 
-def firm_wins(belief: Belief) -> set[Win]:
+def firm_wins(belief: Belief, least_loops: int = LEAST_LOOPS) -> set[Win]:
     """The (winner, loser) pairs that the final order must respect.
 
     A confident win is firm once it has held in both directions. All are firm where the judge has
@@ -48,13 +48,13 @@ def firm_wins(belief: Belief) -> set[Win]:
         if abs(margin) >= _CONFIDENT_LOGIT:
             win = pair if margin > 0 else (pair[1], pair[0])
             confident.add(win)
-            if len(margins) == 2:
+            if len(margins) > 1:
                 confirmed.add(win)
     players = sorted({item for win in confident for item in win})
     if is_torn or len(topological_order(players, confident)) < len(players):
         return set()
     loops = len(confident) + len(confirmed) - len(players) + 1
-    return confident if loops >= min(LEAST_LOOPS, belief.size - 1) else confirmed
+    return confident if loops >= min(least_loops, belief.size - 1) else confirmed
 
 
 def topological_order(order: Sequence[int], wins: set[Win]) -> list[int]:

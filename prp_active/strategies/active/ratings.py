@@ -9,7 +9,6 @@ from scipy import special
 
 from prp_active.evidence import Evidence, Question
 from prp_active.model.belief import Belief
-from prp_active.strategies.active.schedule import Schedule
 from prp_active.strategies.base import Task
 
 Ratings = Mapping[int, Evidence]
@@ -17,7 +16,12 @@ _SHARE_OF_CALLS = 0.1
 _SUREST_LOGIT = 5.0
 
 
-def wanted(task: Task, schedule: Schedule, order: list[int], ratings: Ratings) -> list[Question]:
+def count(calls: int, top_n: int, is_ample: bool) -> int:
+    """How many hits to rate. Given the calls, the first and the last bound those between."""
+    return min(top_n, max(round(_SHARE_OF_CALLS * calls), 2 * is_ample))
+
+
+def wanted(task: Task, count: int, order: list[int], ratings: Ratings) -> list[Question]:
     """The passages to rate, if `order` were final."""
     leaders = order[: task.top_n]
     if task.needs_relevance and not task.rates_worth:
@@ -25,9 +29,6 @@ def wanted(task: Task, schedule: Schedule, order: list[int], ratings: Ratings) -
         leaders = [item for item in order if item not in ratings or ratings[item].lean >= 0]
         leaders = leaders[: task.top_n]
     elif not task.needs_relevance:
-        count = round(_SHARE_OF_CALLS * schedule.allowance)
-        if schedule.reads_all:
-            count = max(count, 2)  # The first hit and the last bound those between.
         count = min(count, len(leaders))
         # Relevance falls fastest at the top, so the rated places are closest there.
         places = np.geomspace(1, len(leaders), count).astype(int) - 1

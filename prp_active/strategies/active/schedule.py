@@ -32,6 +32,11 @@ def budget_without_reading(size: int, top_n: int) -> int:
     return max(size and 1, for_short_lists, math.isqrt(5 * size * min(top_n, 20) // 2))
 
 
+def scorers_leaders(top_n: int) -> int:
+    """A scorer has read every candidate, so by default the judge spends on about this many."""
+    return 10 + min(top_n, 20)
+
+
 class Schedule:
     def __init__(self, task: Task, may_read_all: bool) -> None:
         self._task = task
@@ -39,11 +44,23 @@ class Schedule:
         #: The candidates that take part. The rest follow in the prior's order.
         self.depth = depth = min(task.size, max(DEFAULT_DEPTH, affordable))
         least = min(_LEAST_CALLS_TO_READ * depth, default_budget(depth, task.top_n, False))
-        self.reads_all = may_read_all and task.budget >= least
+        self._can_read_all = may_read_all and task.budget >= least
+        #: Until the judge turns out to seek something else than the scorer does.
+        self.leans_on_scorer = (
+            task.is_budget_default and task.has_apt_scorer and depth > scorers_leaders(task.top_n)
+        )
         self._is_ample = task.budget > default_budget(depth, task.top_n, True)
         #: Whether the answers have turned out to be worth no more than bare verdicts.
         self.are_verdicts = False
         self._calls = self._rounds = 0
+
+    @property
+    def reads_all(self) -> bool:
+        return self._can_read_all and not self.leans_on_scorer
+
+    def stop_leaning(self) -> None:
+        if self.leans_on_scorer:
+            self.leans_on_scorer, self._rounds = False, 0
 
     def note_round(self, calls: int) -> None:
         self._calls += calls
@@ -53,6 +70,9 @@ class Schedule:
     def allowance(self) -> int:
         """The calls that it means to make. Unread or unbeaten candidates may take the rest."""
         task = self._task
+        if self.leans_on_scorer:
+            usual = scorers_leaders(task.top_n) * (3 if self.are_verdicts else 2) // 2
+            return min(task.budget, usual + task.top_n * task.needs_relevance)
         if not (task.is_budget_default and self.reads_all):
             return task.budget
         usual = default_budget(self.depth, task.top_n, self.are_verdicts)
@@ -81,6 +101,6 @@ class Schedule:
             return left
         if self.rounds_left < math.inf:
             return math.ceil(left * _EARLY_WEIGHT / self.rounds_left)
-        budget = self._task.budget
+        budget = self.allowance
         usual = min(math.ceil(budget / (2 if budget <= 20 else 3)), _USUAL_ROUND, self.depth)
         return math.ceil(left / math.ceil(left / max(usual, self._calls // 2)))

@@ -1,0 +1,44 @@
+"""What is known of the candidates' worths before any call: the first stage, and a scorer."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from prp_active.model import kernel
+from prp_active.model.arrays import Floats, standardised
+from prp_active.model.task import Task
+
+
+class Weights(NamedTuple):
+    """For a unit each of first-stage strength, of support, and of the scorer's score."""
+
+    #: The worth that it predicts, and how surely.
+    slopes: Floats
+    slope_sds: Floats
+    #: The worth that it keeps in the final score, whatever the judge says.
+    lasting: Floats
+
+
+_ALONE = Weights(*np.array([[0.3, 0.38, 0], [0.3, 0.25, 0], [0.1, 0.25, 0]]))
+_WITH_SCORER = Weights(*np.array([[0.1, 0.15, 0.8], [0.2, 0.2, 0.5], [0.1, 0.2, 1.0]]))
+# A scorer knows nothing of a criterion, so it has to earn its say.
+_WITH_CRITERION = Weights(*np.array([[0.2, 0.25, 0.2], [0.3, 0.25, 0.5], [0.1, 0.25, 0.0]]))
+_SMOOTHING = 0.5
+
+
+def features(task: Task, cosines: Floats, neighbours: Floats, feedback: bool) -> Floats:
+    """A row a candidate, in the order of `Weights`."""
+    size = len(cosines)
+    strength = standardised(task.strength[:size])
+    scorer = np.zeros(size) if task.scorer is None else standardised(task.scorer[:size])
+    leaders = strength if task.scorer is None else standardised(strength + scorer)
+    support = kernel.support(cosines, leaders) * feedback
+    return np.column_stack([strength, support, scorer + _SMOOTHING * neighbours @ scorer])
+
+
+def weights(task: Task) -> Weights:
+    if task.scorer is None:
+        return _ALONE
+    return _WITH_SCORER if task.has_apt_scorer else _WITH_CRITERION
