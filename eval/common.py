@@ -18,10 +18,16 @@ MODEL = "google/flan-t5-large"
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def dataset(name, run="bm25", limit=None, depth=100):
-    folder = BENCHMARKS / "data" / name
+def benchmark(kind, name):
+    """A set's folder, in "data" or "judges"."""
+    folder = BENCHMARKS / kind / name
     if not folder.is_dir():
-        sys.exit(f"{folder} is missing; set PRP_ACTIVE_BENCHMARKS (see docs/contributing.md)")
+        sys.exit(f"{folder} is missing; run `python -m eval build`, or set PRP_ACTIVE_BENCHMARKS")
+    return folder
+
+
+def dataset(name, run="bm25", limit=None, depth=100):
+    folder = benchmark("data", name)
     return load_dataset(folder, folder / f"{run}.run", limit=limit, depth=depth)
 
 

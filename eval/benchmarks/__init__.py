@@ -1,0 +1,1 @@
+"""Builds the benchmark folder from public sources. See docs/reproducing.md."""
