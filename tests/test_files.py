@@ -73,6 +73,13 @@ def test_passages():
     ]
 
 
+@pytest.mark.parametrize("score", ["NaN", "-Infinity", '""', "null"])
+def test_a_score_that_is_no_number_is_absent(score):
+    as_json, as_table = f'{{"text": "a", "score": {score}}}', f"text,score\na,{score}"
+    for text in (as_json, as_table.replace("null", "")):
+        assert files.read_passages(saved(text)) == [Passage("a")]
+
+
 @pytest.mark.parametrize(
     ("read", "text", "message"),
     [

@@ -100,7 +100,7 @@ def _scored_batches(
             if size % _NOTICE_EVERY == 0:
                 _log.warning("BM25 has read %s documents; a run file would skip this", f"{size:,}")
         if not total_length:
-            raise ValueError("the corpus has no words for BM25 to index; give a run file")
+            raise ValueError("the corpus is empty, or has no words for BM25 to index")
         idf = np.log1p((size - document_frequency + 0.5) / (document_frequency + 0.5))
         weights = sparse.csr_array(_counts(asked, columns) * idf)
         end = spool.tell()

@@ -84,6 +84,13 @@ def parse_id(value: object) -> str:
     return text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text
 
 
+def parse_score(line: Line, value: object, separator: str = "") -> float | None:
+    """A retriever's score, which it may lack: Python and NumPy write that as NaN."""
+    text = "" if value is None else str(value)
+    is_absent = re.fullmatch(r"\s*([+-]?(nan|inf|infinity))?\s*", text, re.IGNORECASE)
+    return None if is_absent else parse_number(line, text, separator)
+
+
 def parse_number(line: Line, text: str, separator: str = "") -> float:
     """Spreadsheets put semicolons between columns where the decimal mark is a comma."""
     try:

@@ -14,7 +14,7 @@ from prp_active.files.lines import (
     Line,
     json_fields,
     json_record,
-    parse_number,
+    parse_score,
     raw_lines,
     suffix,
 )
@@ -91,7 +91,7 @@ def table_records(lines: Iterator[Line], header: Header) -> Iterator[tuple[Line,
             )
         record: Record = dict(zip_longest(names, cells[: len(names)], fillvalue=""))
         if (score := record.get("score")) is not None:
-            record["score"] = parse_number(line, score, separator) if score else None
+            record["score"] = parse_score(line, score, separator)
         yield line, record
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from prp_active.files import records, tables
-from prp_active.files.lines import Line, parse_id, parse_number, raw_lines, suffix
+from prp_active.files.lines import Line, parse_id, parse_score, raw_lines, suffix
 from prp_active.files.records import Record
 from prp_active.files.tables import Header
 
@@ -56,7 +56,7 @@ def read_passages(path: Path) -> list[Passage]:
         found = records.table_records(lines, _implied_header(opening))
     else:
         raise records.no_header(opening[0], _PASSAGE.text)
-    return [_passage(line, record, _PASSAGE) for line, record in found]
+    return [passage_of(line, record) for line, record in found]
 
 
 def _with_text(rows: Iterator[tuple[Line, Record]]) -> Iterator[tuple[Line, Record]]:
@@ -87,16 +87,15 @@ def _implied_header(opening: list[Line]) -> Header:
     return Header(opening[0]._replace(number=0, text=""), ["id", "text"], separator)
 
 
-def _passage(line: Line, record: Record, fields: _Fields) -> Passage:
+def passage_of(line: Line, record: Record, fields: _Fields = _PASSAGE) -> Passage:
     text, key = records.first_field(record, fields.text), records.first_field(record, fields.id)
     if not isinstance(text, str):
         present = ", ".join(record) or "none"
         raise line.error(f'expected a "text" field that holds a string; its fields are {present}')
-    score = record.get("score")
     return Passage(
         f"{record['title']} {text}".strip() if record.get("title") else text,
         None if key in (None, "") else parse_id(key),
-        None if score is None else parse_number(line, str(score)),
+        parse_score(line, record.get("score")),
     )
 
 
@@ -125,7 +124,7 @@ def _distinct(path: Path, fields: _Fields) -> Iterator[tuple[str, str]]:
     with closing(sqlite3.connect("")) as seen:
         seen.execute("CREATE TABLE seen (id TEXT PRIMARY KEY, hash INTEGER) WITHOUT ROWID")
         for line, record in _records(path, fields):
-            text, key, _ = _passage(line, record, fields)
+            text, key, _ = passage_of(line, record, fields)
             if not key:
                 raise line.error('expected an "_id" field')
             row = key, hash(text)
