@@ -12,10 +12,11 @@ from support import best, passages
 from eval.mock_server import error, judge
 from prp_active import Profile, Reranker
 from prp_active.cli import main
-from prp_active.cli.commands import _strategy
+from prp_active.cli.commands import _alternatives, _strategy
 from prp_active.errors import needs_extra
 
 TEXTS = passages(8)
+CROSS_ENCODER = "hf:cross-encoder/ms-marco-MiniLM-L6-v2"
 
 
 def run(*arguments):
@@ -151,6 +152,16 @@ def test_an_interrupted_eval_pays_for_nothing_twice(server, folder, capsys):
 def test_budget_0_loads_no_model(folder, capsys):
     assert main(["eval", str(folder), "--budget", "0", "--judge", "hf:./absent", "--json"]) == 0
     assert [row["strategy"] for row in json.loads(capsys.readouterr().out)] == ["first stage"]
+
+
+def test_alternatives_that_share_a_name_keep_their_owners():
+    assert [*_alternatives(["hf:a/model", "hf:b/model"])] == ["hf:a/model", "hf:b/model"]
+
+
+def test_an_empty_input_is_remarked(server, capsys):
+    Path("p.txt").touch()
+    assert run("rerank", "q", "p.txt") == 0
+    assert "no passages" in capsys.readouterr().err
 
 
 def test_calibrate(server, folder, capsys):

@@ -6,11 +6,12 @@ import json
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from prp_active import files
 from prp_active.cli import display
@@ -23,6 +24,10 @@ from prp_active.reranker import Reranker
 from prp_active.result import Estimate, Result
 from prp_active.strategies import Strategy, resolve_strategy
 
+if TYPE_CHECKING:
+    from prp_active.evaluation import Dataset
+
+_LABEL_OPTIONS = "grader", "grader_budget", "allow_self_grading", "qrels"
 _RANKING_OPTIONS = (
     "top_n",
     "token_budget",
@@ -95,7 +100,8 @@ def _rerank(arguments: Namespace) -> None:
         raise ValueError("--price prices an estimate; give --dry-run too")
     if str(arguments.file) == "-" and sys.stdin.isatty():
         raise ValueError("name a file of passages, or pipe them in")
-    passages = files.read_passages(arguments.file)
+    if not (passages := files.read_passages(arguments.file)):
+        print("prp-active: the input has no passages", file=sys.stderr)
     texts, scores = [each.text for each in passages], [each.score for each in passages]
     reranker = _reranker(arguments)
     if arguments.dry_run:
@@ -135,54 +141,87 @@ def _fields(result: Result, ids: list[str | None], with_trace: bool) -> dict[str
     return fields
 
 
-def _eval(arguments: Namespace) -> None:
-    from prp_active.evaluation import evaluate, load_dataset
+def _datasets(arguments: Namespace) -> Iterator[Dataset]:
+    from prp_active.evaluation import load_dataset, load_log
 
-    names, runs, price = arguments.datasets, arguments.run, _price(arguments)
+    names, runs = arguments.datasets, arguments.run
     runs = runs or [None] * len(names)
     names = names * len(runs) if len(names) == 1 else names
     if len(runs) != len(names):
         raise ValueError(f"got {len(runs)} run files for {len(names)} data sets; give one each")
-    datasets = [
-        load_dataset(name, run, depth=arguments.depth, limit=arguments.limit)
-        for name, run in zip(names, runs, strict=True)
-    ]
+    sizes = {"depth": arguments.depth, "limit": arguments.limit}
+    for name, run in zip(names, runs, strict=True):
+        if not _is_file(name):
+            yield load_dataset(name, run, **sizes)
+        elif run:
+            raise ValueError(f"{name} is its own first stage; give {run} as --finished-run")
+        else:
+            yield load_log(name, **sizes)
+
+
+def _is_file(name: str) -> bool:
+    """As against a data set's folder or name."""
+    return Path(name).is_file() or Path(name).suffix == ".jsonl"
+
+
+def _alternatives(names: list[str] | None) -> bool | dict[str, Any]:
+    from prp_active.evaluation.contenders import is_scorer, name_of
+
+    if not names:
+        return names is not None
+    are_distinct = len({*map(name_of, names)}) == len({*names})  # Two owners may share a name.
+    return {
+        name_of(name) if are_distinct else name: name if is_scorer(name) else _strategy(name)
+        for name in names
+    }
+
+
+def _eval(arguments: Namespace) -> None:
+    from prp_active.evaluation import evaluate
+
+    price, datasets = _price(arguments), [*_datasets(arguments)]
     arguments.output.mkdir(parents=True, exist_ok=True)  # Fail before any call is paid for.
-    with display.progress("queries") as advance:
+    with display.progress("steps") as advance:
         report = evaluate(
             datasets,
             _judge(arguments),
             strategies={text: _strategy(text) for text in arguments.strategy or ["bias-aware"]},
             budgets=arguments.budget or [None],
             seeds=arguments.seed or [0],
+            alternatives=_alternatives(arguments.alternatives),
+            finished_runs=arguments.finished_run or (),
             measures=arguments.measure,
             price=price,
             concurrent_queries=arguments.concurrent_queries,
             on_progress=advance,
-            **_given(arguments, *_RANKING_OPTIONS),
+            **_given(arguments, *_RANKING_OPTIONS, *_LABEL_OPTIONS),
         )
+    report.save(arguments.output)
+    saved = (
+        "Runs, figures and a plot" if not report.sheets else "Runs, figures, a plot and the grades"
+    )
+    print(f"{saved} are in {arguments.output}", end="\n\n", file=sys.stderr)
     if arguments.json:
-        print(json.dumps([row.flat() for row in report.rows]))
+        print(json.dumps(report.records()))
     else:
         display.show_tables(report.tables())
-    report.save(arguments.output)
-    print(f"Runs, figures and a plot are in {arguments.output}", file=sys.stderr)
+    display.show_prose(report.conclusion(), to_stderr=arguments.json)
 
 
 def _calibrate(arguments: Namespace) -> None:
     from prp_active.calibration import calibrate
     from prp_active.calibration.labels import draw_pairs, read_pairs
 
-    path = Path(arguments.labels)
-    if path.is_file() or path.suffix == ".jsonl":
-        pairs = read_pairs(path)
+    if _is_file(arguments.labels):
+        pairs = read_pairs(Path(arguments.labels))
     else:
         from prp_active.evaluation import load_dataset
 
         check_count("--pairs", arguments.pairs, 1)
         pairs = draw_pairs(load_dataset(arguments.labels, arguments.run), arguments.pairs)
     with display.progress("calls") as advance:
-        found = calibrate(_judge(arguments), pairs, on_progress=advance, **_given(arguments))
+        options = _given(arguments, "prior")
+        found = calibrate(_judge(arguments), pairs, on_progress=advance, **options)
     print(*found.findings, sep="\n")
     if found.profile:
         found.profile.save(arguments.output)

@@ -48,6 +48,13 @@ def show_tables(tables: Iterable[Table]) -> None:
         console.print()
 
 
+def show_prose(text: str, to_stderr: bool = False) -> None:
+    console = Console(stderr=to_stderr)
+    if text:
+        lines = "\n".join(map(printable, text.split("\n")))
+        console.print(_plain(lines), soft_wrap=not console.is_terminal)
+
+
 def show_result(result: Result, ids: Sequence[str | None]) -> None:
     table = Table(
         "rank", "score", "id" if any(ids) else "index", "passage", box=None, pad_edge=False

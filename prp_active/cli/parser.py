@@ -9,8 +9,16 @@ from pathlib import Path
 from typing import Any
 
 DEFAULT_JUDGE = "hf:google/flan-t5-large"
-_STRATEGY = "bias-aware (default), hybrid, mohajer, ...; with options as in pac:m=4,direction=both"
-_BUDGET = "most calls a query (default: from the list's length and --top-n)"
+_STRATEGY = "bias-aware (default), listwise, hybrid, ...; with options as in pac:m=4,direction=both"
+_BUDGET = "most calls a query; 0 needs no judge (default: from the list's length and --top-n)"
+_PRIOR = "first-stage (default), bm25 for an unordered list, none, or hf:NAME for a cross-encoder"
+_DATASET = (
+    'a JSON Lines log of {"query", "passages"}, a BEIR-layout folder, an ir_datasets id, or dl19'
+)
+_ALTERNATIVES = (
+    "also run a cross-encoder, a pointwise judge and a sliding window; "
+    "or just those named, each hf:NAME or a strategy"
+)
 _CRITERION = (
     'a phrase that completes "Which passage is ...?", as in "more recent", '
     "or a paragraph that describes the task"
@@ -24,7 +32,7 @@ def build_parser() -> ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     for name, purpose, add_arguments in (
         ("rerank", "rerank a file of passages for one query", _rerank),
-        ("eval", "measure quality and cost on labelled data sets", _eval),
+        ("eval", "find out which reranker pays, on a log of queries or a data set", _eval),
         ("calibrate", "measure a judge against labels, and write its profile", _calibrate),
         ("serve", "serve a Cohere-style rerank endpoint", _serve),
     ):
@@ -65,7 +73,7 @@ def _ranking(parser: ArgumentParser, **several: Any) -> None:
     add("--token-budget", type=int, metavar="N", help="most tokens a query (default: no cap)")
     add("--strategy", metavar="NAME", help=_STRATEGY, **several)
     add("--seed", type=int, help="decides which passage is shown first (default: 0)", **several)
-    add("--prior", choices=("first-stage", "bm25", "none"), help="bm25 for an unordered list")
+    add("--prior", help=_PRIOR)
     add("--timeout", type=float, metavar="SECONDS", help="then take the best order so far")
     add("--on-error", choices=("raise", "keep"), help="keep: fall back on the first stage's order")
     add("--profile", type=Path, metavar="FILE", help="a judge profile from `calibrate`")
@@ -97,19 +105,26 @@ def _rerank(parser: ArgumentParser) -> None:
 
 def _eval(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "datasets", nargs="+", metavar="DATASET", help="BEIR-layout folder, ir_datasets id, or dl19"
-    )
+    add("datasets", nargs="+", metavar="DATA", help=_DATASET)
     add("--run", type=Path, nargs="+", metavar="FILE", help="TREC runs (default: BM25, built here)")
     add("--depth", type=int, default=100, help="candidates a query (default: %(default)s)")
     add("--limit", type=int, metavar="N", help="only the first N queries")
-    add("--measure", nargs="+", default=["nDCG@10"], help="ir_measures names (default: nDCG@10)")
+    add("--measure", nargs="+", help="ir_measures names (default: nDCG at --top-n)")
     _price(parser)
     add("--concurrent-queries", type=int, default=4, metavar="N", help="default: %(default)s")
     add("--output", type=Path, default=Path("prp-active-results"), help="default: %(default)s")
     add("--json", action="store_true", help="print JSON in place of the tables")
     _top_n(parser)
-    _ranking(parser, nargs="+", action="extend")
+    add = parser.add_argument_group("labels").add_argument
+    add("--grader", metavar="MODEL", help="openai:MODEL or hf:MODEL, to grade where labels lack")
+    add("--grader-budget", type=int, metavar="N", help="most grades a query (default: 30)")
+    add("--allow-self-grading", action="store_true", help="let the judge be the grader too")
+    add("--qrels", type=Path, metavar="FILE", help="an earlier report's grades, or your own qrels")
+    add = parser.add_argument_group("other rows").add_argument
+    add("--alternatives", nargs="*", metavar="NAME", help=_ALTERNATIVES)
+    several: dict[str, Any] = {"nargs": "+", "action": "extend"}
+    add("--finished-run", type=Path, metavar="FILE", help="other rerankers' TREC runs", **several)
+    _ranking(parser, **several)
 
 
 def _calibrate(parser: ArgumentParser) -> None:

@@ -51,6 +51,22 @@ def per_query(measure: Any, qrels: Qrels, rankings: Rankings) -> Floats:
     return np.array([found.get(key, 0.0) for key in qrels])
 
 
+def expected(measure: Any, versions: Sequence[Qrels], rankings: Rankings) -> Floats:
+    """Each query's value, averaged over several versions of the same queries' qrels."""
+    depth = depth_of([measure])
+    leaders = {key: docs[:depth] for key, docs in rankings.items()}
+    return np.asarray(np.mean([per_query(measure, qrels, leaders) for qrels in versions], 0))
+
+
+def depth_of(measures: Sequence[Any]) -> int | None:
+    """How far down a ranking these look. None is all the way."""
+    cutoffs: list[Any] = [
+        None if measure.params.get("judged_only") else measure.params.get("cutoff")
+        for measure in measures
+    ]
+    return None if None in cutoffs else max(cutoffs)
+
+
 def interval(values: Floats) -> Interval:
     mean = float(values.mean())
     if len(values) < 2:

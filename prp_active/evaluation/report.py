@@ -2,147 +2,99 @@
 
 from __future__ import annotations
 
-import csv
 import json
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from pathlib import Path
-from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 from rich.table import Table
-from rich.text import Text
 
-from prp_active.evaluation.data import Dataset
-from prp_active.evaluation.metrics import Interval, Rankings, interval, paired_p_value
+from prp_active.evaluation import tables
+from prp_active.evaluation.grade_sheet import GradeSheet
+from prp_active.evaluation.metrics import Rankings
 from prp_active.evaluation.plot import Point, draw_curves
-from prp_active.model.arrays import Floats
-from prp_active.result import Result
+from prp_active.evaluation.recommendation import Recommendation, recommend
+from prp_active.evaluation.rows import Cost, Row
+from prp_active.evaluation.spreadsheet import as_csv
 
-FIRST_STAGE = "first stage"
-
-
-class Cost(NamedTuple):
-    """Means for a query. `seconds` is wall time divided by queries, which run concurrently."""
-
-    calls: float = 0.0
-    cached: float = 0.0
-    failed: float = 0.0
-    rounds: float = 0.0
-    tokens: float = 0.0
-    seconds: float = 0.0
-    money: float | None = None
-
-    @classmethod
-    def of(
-        cls, results: Sequence[Result], seconds: float, price: tuple[float, float] | None
-    ) -> Cost:
-        return cls(
-            calls=fmean(result.calls for result in results),
-            cached=fmean(result.cached for result in results),
-            failed=fmean(sum(result.failures.values()) for result in results),
-            rounds=fmean(result.rounds for result in results),
-            tokens=fmean(result.tokens for result in results),
-            seconds=seconds / len(results),
-            money=None
-            if price is None
-            else fmean(
-                (result.prompt_tokens * price[0] + result.completion_tokens * price[1]) / 1e6
-                for result in results
-            ),
-        )
-
-
-@dataclass(frozen=True)
-class Row:
-    dataset: str
-    first_stage: str
-    strategy: str
-    budget: int | None
-    measure: str
-    value: Interval
-    #: Over the first stage, query by query.
-    gain: Interval
-    p_value: float
-    cost: Cost
-    #: Each query's value, averaged over the seeds.
-    per_query: dict[str, float] = field(repr=False)
-
-    @classmethod
-    def of(
-        cls, dataset: Dataset, strategy: str, budget: int | None, measure: str,
-        after: Floats, before: Floats, cost: Cost,
-    ) -> Row:  # fmt: skip
-        gains = after - before
-        return cls(
-            dataset.name, dataset.first_stage, strategy, budget, measure,
-            interval(after), interval(gains), paired_p_value(gains), cost,
-            dict(zip(dataset.qrels, after.tolist(), strict=True)),
-        )  # fmt: skip
-
-    def flat(self) -> dict[str, Any]:
-        labels = ("dataset", "first_stage", "strategy", "budget", "measure")
-        return {
-            **{name: getattr(self, name) for name in labels},
-            "queries": len(self.per_query),
-            **dict(zip(("value", "low", "high"), self.value, strict=True)),
-            **dict(zip(("gain", "gain_low", "gain_high"), self.gain, strict=True)),
-            "p_value": self.p_value,
-            **self.cost._asdict(),
-        }
+_UNITS = "money", "tokens", "calls"
 
 
 @dataclass
 class Report:
+    """What `evaluate` found. `row.against(other)` tests any two of its rows."""
+
     rows: list[Row] = field(default_factory=list)
     runs: dict[str, Rankings] = field(default_factory=dict, repr=False)
+    #: The model-labelled grades, by data set.
+    sheets: dict[str, GradeSheet] = field(default_factory=dict, repr=False)
+    #: Where the labels came from, and what was left out.
+    notes: list[str] = field(default_factory=list)
+
+    def _groups(self, measure: str | None = None) -> list[list[Row]]:
+        """The rows that can be compared: those of one data set, first stage and measure."""
+        groups: dict[tuple[str, ...], list[Row]] = {}
+        for row in self.rows:
+            if measure in (None, row.measure):
+                groups.setdefault((row.dataset, row.first_stage, row.measure), []).append(row)
+        return [*groups.values()]
+
+    def _main_groups(self) -> list[list[Row]]:
+        return self._groups(self.rows[0].measure)
+
+    def recommendations(self) -> list[Recommendation]:
+        """One for each data set with something to choose from, by the first measure."""
+        return [recommend(rows) for rows in self._main_groups() if len(rows) > 1]
+
+    def conclusion(self) -> str:
+        """The notes and then the recommendations, as plain text."""
+        found = self.recommendations()
+        advice = [
+            f"{each.best.dataset}, from {each.best.first_stage}. {each}"
+            if len(found) > 1
+            else each.text
+            for each in found
+        ]
+        return "\n\n".join([*self.notes, *advice])
 
     def tables(self) -> list[Table]:
-        """For a terminal: quality for each data set and measure, then the cost of a query."""
-        quality: dict[tuple[str, ...], Table] = {}
-        costs: dict[tuple[str, ...], list[str]] = {}
-        for row in self.rows:
-            key = row.dataset, row.first_stage, row.measure
-            if key not in quality:
-                title = f"{row.dataset}, {len(row.per_query)} queries, from {row.first_stage}"
-                quality[key] = _table(title, row.measure, "95% interval", "gain (95%)", "p")
-            value, gain = row.value, row.gain
-            names = row.strategy, "auto" if row.budget is None else str(row.budget)
-            cells = [*names, f"{value.mean:.4f}", f"{value.low:.3f} {value.high:.3f}"]
-            if row.strategy != FIRST_STAGE:
-                cells += [
-                    f"{gain.mean:+.3f} ({gain.low:+.3f} {gain.high:+.3f})",
-                    f"{row.p_value:.3f}",
-                ]
-                *counts, seconds, money = row.cost
-                costs[(*key[:2], *names)] = [
-                    *(f"{count:.1f}" for count in counts),
-                    f"{seconds:.2f}",
-                    "" if money is None else f"{money:.3g}",
-                ]
-            quality[key].add_row(*map(Text, cells))
-        spent: dict[tuple[str, ...], Table] = {}
-        for setting, cells in costs.items():
-            table = spent.setdefault(
-                setting[:2], _table(f"{setting[0]}: a query's cost", *Cost._fields)
-            )
-            table.add_row(*map(Text, [*setting[2:], *cells]))
-        return [*quality.values(), *spent.values()]
+        """For a terminal: quality on each measure, paired tests on the first, and costs."""
+        found = []
+        for rows in self._groups():
+            found.append(tables.quality(rows))
+            if rows[0].measure == self.rows[0].measure:
+                found += tables.pairs(rows)
+        return found + [table for rows in self._main_groups() for table in tables.costs(rows)]
+
+    def records(self) -> list[dict[str, Any]]:
+        """Each row as a flat dictionary, as in summary.csv."""
+        chosen = [each.choice for each in self.recommendations() if each.is_decided]
+        return [
+            row.flat()
+            | {"baseline": row.baseline, "labels": row.labels, "recommended": row in chosen}
+            for row in self.rows
+        ]
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes summary.csv, summary.json, quality.png and a TREC run for each setting."""
+        """Writes the figures, tests, conclusion, plot, runs and any model-labelled qrels."""
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        flat = [row.flat() for row in self.rows]
-        with (folder / "summary.csv").open("w", newline="", encoding="utf-8") as file:
-            rows = [[_inert(cell) for cell in row.values()] for row in flat]
-            csv.writer(file).writerows([flat[0].keys(), *rows])
-        detailed = [row.flat() | {"per_query": row.per_query} for row in self.rows]
+        for name, sheet in self.sheets.items():
+            sheet.save(folder / f"{_file_name(name)}.model-labelled-qrels.csv")
+        records = self.records()
+        (folder / "summary.csv").write_bytes(as_csv(records))
+        detailed = [
+            record | {"per_query": row.per_query}
+            for record, row in zip(records, self.rows, strict=True)
+        ]
         (folder / "summary.json").write_text(json.dumps(detailed, indent=1), encoding="utf-8")
+        (folder / "pairs.csv").write_bytes(as_csv(self._pairs()))
+        (folder / "conclusion.txt").write_text(self.conclusion() + "\n", encoding="utf-8")
         for name, rankings in self.runs.items():
-            tag = re.sub(r"[^\w.=-]+", "_", name)
+            tag = _file_name(name)
             with (folder / f"{tag}.run").open("w", encoding="utf-8") as file:
                 for query, docs in rankings.items():
                     file.writelines(
@@ -151,24 +103,34 @@ class Report:
                     )
         self.plot(folder / "quality.png")
 
-    def plot(self, path: str | os.PathLike[str]) -> None:
-        """The first measure against calls, a panel for each data set."""
-        measure = self.rows[0].measure
-        points = [
-            Point(f"{row.dataset}, {row.first_stage}", row.strategy, row.cost.calls, *row.value)
-            for row in self.rows
-            if row.measure == measure
+    def _pairs(self) -> list[dict[str, Any]]:
+        return [
+            {name: getattr(row, name) for name in ("dataset", "first_stage", "measure")}
+            | {"row": row.name, "against": earlier.name}
+            | row.against(earlier).flat()
+            for rows in self._groups()
+            for earlier, row in combinations(rows, 2)
         ]
-        draw_curves(points, measure, path)
+
+    def plot(self, path: str | os.PathLike[str]) -> None:
+        """The first measure against money, or else tokens, or else calls: a panel a data set."""
+        paid: list[Cost] = [row.cost for row in self.rows if row.cost.calls]
+        unit = next(unit for unit in _UNITS if all(getattr(cost, unit) for cost in paid))
+        chosen = [each.choice for each in self.recommendations() if each.is_decided]
+        points = [
+            Point(
+                f"{row.dataset}, {row.first_stage}\n{row.labels}; bars are 95% intervals",
+                row.strategy + (" (cost unknown)" if row.kind == "finished run" else ""),
+                getattr(row.cost, unit) or 0,
+                *row.value,
+                unit if paid else "calls",
+                row in chosen,
+            )
+            for rows in self._main_groups()
+            for row in rows
+        ]
+        draw_curves(points, self.rows[0].measure, path)
 
 
-def _table(title: str, *figures: str) -> Table:
-    table = Table("strategy", title=Text(title), box=None, title_justify="left", pad_edge=False)
-    for heading in ("budget", *figures):
-        table.add_column(Text(heading), justify="right", overflow="fold")
-    return table
-
-
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would run a name that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell[:1] in "=+-@" else cell
+def _file_name(name: str) -> str:
+    return re.sub(r"[^\w.=-]+", "_", name)
