@@ -16,6 +16,7 @@ CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA de
     [
         ("cpu", False, "float32", 1e-4),
         ("cpu", True, "float32", 1e-4),
+        ("cpu", False, "bfloat16", 0.1),
         pytest.param("cuda", True, "float32", 1e-4, marks=CUDA),
         pytest.param("cuda", True, "bfloat16", 0.1, marks=CUDA),
     ],

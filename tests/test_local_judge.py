@@ -7,8 +7,9 @@ import transformers
 from support import ROOT, SMALL_CHAT, SMALL_T5
 
 from prp_active import JudgeError, Reranker, UnreadableQueryError
+from prp_active.evidence import Choices
 from prp_active.judges import LocalJudge
-from prp_active.judges.forms import COMPARISON, FORMS
+from prp_active.judges.forms import COMPARISON, RATING
 from prp_active.judges.local import stock
 from prp_active.judges.local.model import best_precision, has_int8
 
@@ -28,13 +29,19 @@ def chat():
 
 
 def prompts(judge, form=COMPARISON):
-    shown = [TEXTS[at : at + len(form.slots)] for at in range(0, 12, 2)]
+    shown = [(TEXTS * 2)[at : at + len(form.slots)] for at in range(0, 12, 2)]
     return [judge.request(QUERY, *texts).texts[0] for texts in shown]
 
 
 def logits(judge, form=COMPARISON):
     replies = judge.model.replies(prompts(judge, form), form)
-    return torch.tensor([reply.evidence.logit for reply in replies])
+    return torch.tensor([first_over_second(reply.evidence) for reply in replies])
+
+
+def first_over_second(reading):
+    if not isinstance(reading, Choices):
+        return reading.logit
+    return reading.logits[reading.order.index(0)] - reading.logits[reading.order.index(1)]
 
 
 @torch.inference_mode()
@@ -58,8 +65,8 @@ def stock_t5_logits(name, texts, answers):
 )
 def test_the_tuned_path_agrees_with_stock_float32(name, precision, tolerance):
     judge = LocalJudge(name, precision=precision)
-    for form in FORMS:
-        expected = stock_t5_logits(name, prompts(judge, form), list(form.replies))
+    for form in COMPARISON, RATING, judge.form_for(5):
+        expected = stock_t5_logits(name, prompts(judge, form), list(form.replies[:2]))
         assert (logits(judge, form) - expected).abs().mean() < tolerance
 
 

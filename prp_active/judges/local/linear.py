@@ -1,6 +1,9 @@
-"""Matrix products for the packed T5 pass, in floating point or in int8."""
+"""Matrix products at the precisions that the local judge offers."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -8,30 +11,45 @@ from torch.nn import functional
 
 ROTATION_BLOCK = 64
 _ZERO_POINT = 128
-_HEIGHT_STEP = 48
+_HEIGHT_STEP = 32
+
+
+def has_native_bfloat16() -> bool:
+    """Whether this CPU multiplies bfloat16 itself, and torch is allowed to use that."""
+    is_allowed = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return is_allowed and torch.cpu._is_avx512_bf16_supported()
 
 
 def _hadamard(size: int) -> Tensor:
     if size == 1:
         return torch.ones(1, 1)
-    return torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / 2**0.5, _hadamard(size // 2))
+    return torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), _hadamard(size // 2))
 
 
-_ROTATION = _hadamard(ROTATION_BLOCK)
+# Its entries are ±1/8, which bfloat16 holds exactly. It is its own transpose and inverse.
+_ROTATION = _hadamard(ROTATION_BLOCK) / ROTATION_BLOCK**0.5
 
 
-def _rotate(rows: Tensor) -> Tensor:
-    return (rows.reshape(-1, ROTATION_BLOCK) @ _ROTATION).view(rows.shape)
+def rotate(rows: Tensor) -> Tensor:
+    """Mixes each block of channels. A second rotation undoes the first."""
+    blocks = rows.reshape(-1, ROTATION_BLOCK)
+    # In float32, `@` goes to MKL, which takes over twice as long on AMD.
+    rotated: Tensor = torch.ops.mkldnn._linear_pointwise(
+        blocks, _ROTATION.to(rows.dtype), None, "none", [], ""
+    )
+    return rotated.view(rows.shape)
 
 
 class FloatLinear:
-    """`rows @ weight.T`, in the given type."""
+    """`rows @ weight.T` for each weight, in the given type."""
 
-    def __init__(self, weight: Tensor, dtype: torch.dtype) -> None:
-        self._weight = weight.to(dtype, copy=True)
+    def __init__(self, *weights: Tensor, dtype: torch.dtype) -> None:
+        self._weight = torch.cat(weights).to(dtype)
+        self._widths = [*map(len, weights)]
 
-    def __call__(self, rows: Tensor) -> Tensor:
-        return functional.linear(rows.to(self._weight.dtype), self._weight)
+    def __call__(self, rows: Tensor) -> Sequence[Tensor]:
+        product = functional.linear(rows.to(self._weight.dtype), self._weight)
+        return torch.split(product, self._widths, dim=1)
 
 
 class Int8Linear:
@@ -39,33 +57,64 @@ class Int8Linear:
 
     T5's activations have a few huge channels, which int8 cannot hold beside the small ones.
     Rotating rows and weights alike spreads them out and leaves the product as it was
-    (QuaRot, arXiv 2404.00456).
+    (QuaRot, arXiv 2404.00456). Rows that come already rotated are overwritten.
     """
 
-    def __init__(self, weight: Tensor) -> None:
-        # Without VNNI, x86 sums two products in 16 bits, which full-range weights overflow.
-        limit = 127 if torch.cpu._is_vnni_supported() else 63
-        rotated = _rotate(weight.float())
-        self._scales = _step(rotated, limit).flatten()
-        self._zeros = torch.zeros(len(weight), dtype=torch.long)
-        integers = rotated.div_(self._scales[:, None]).round_().to(torch.int8)
-        self._weight = torch.ops.onednn.qlinear_prepack(integers, [512, weight.shape[1]])
+    def __init__(self, *weights: Tensor, dtype: torch.dtype, is_rotated: bool = False) -> None:
+        self._dtype, self._is_rotated = dtype, is_rotated
+        self._weights = []
+        for weight in weights:
+            rotated = rotate(weight.float())
+            steps = _reach(rotated) / _weight_limit()
+            self._weights.append(_Int8Weight(rotated.div_(steps).round_(), steps.flatten()))
 
-    def __call__(self, rows: Tensor) -> Tensor:
-        rotated = _rotate(rows)
-        step = _step(rotated, 127)
+    def __call__(self, rows: Tensor) -> Sequence[Tensor]:
+        count, width = rows.shape
         # oneDNN compiles and keeps a kernel for each height, so there are few of those.
-        height = len(rows) + -len(rows) % (_HEIGHT_STEP if len(rows) > _HEIGHT_STEP else 1)
-        integers = torch.empty(height, rows.shape[1], dtype=torch.uint8)
-        integers[: len(rows)] = rotated.mul_(1 / step).add_(_ZERO_POINT + 0.5)
+        height = count + -count % (_HEIGHT_STEP if count > _HEIGHT_STEP else 1)
+        rows = rows.to(self._dtype)
+        rotated = rows if self._is_rotated else rotate(rows)
+        # Rounded up, the largest entry could overflow: bfloat16 is exact to 1 part in 256.
+        steps = _reach(rotated).mul_(1 / 126.5)
+        # Torch vectorises the cast to int8 but not to uint8, which oneDNN's fast kernels take.
+        signed = torch.empty(height, width, dtype=torch.int8)
+        signed[:count] = rotated.div_(steps).round_()
+        unsigned = signed.view(torch.uint8).bitwise_xor_(_ZERO_POINT)
+        return [each.times(unsigned, self._dtype)[:count].mul_(steps) for each in self._weights]
+
+
+class _Int8Weight:
+    def __init__(self, integers: Tensor, steps: Tensor) -> None:
+        shape = [512, integers.shape[1]]
+        self._packed = torch.ops.onednn.qlinear_prepack(integers.to(torch.int8), shape)
+        self._steps = steps
+        self._zeros = torch.zeros(len(steps), dtype=torch.long)
+
+    def times(self, unsigned: Tensor, dtype: torch.dtype) -> Tensor:
         product: Tensor = torch.ops.onednn.qlinear_pointwise(
-            integers, 1.0, _ZERO_POINT, self._weight, self._scales, self._zeros, None,
-            1.0, 0, torch.float32, "none", [], "",
+            unsigned, 1.0, _ZERO_POINT, self._packed, self._steps, self._zeros, None,
+            1.0, 0, dtype, "none", [], "",
         )  # fmt: skip
-        return product[: len(rows)].mul_(step)
+        return product
 
 
-def _step(rows: Tensor, limit: int) -> Tensor:
-    """For each row, the unit in which its largest entry is `limit`."""
-    reach = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True))
-    return reach.clamp_(min=1e-12).div_(limit)
+@cache
+def _weight_limit() -> int:
+    """Without VNNI, x86 sums two products in 16 bits, which full-range weights overflow.
+
+    The kernel is tried, since oneDNN may be held to fewer instructions than the CPU has.
+    """
+    largest = torch.full((ROTATION_BLOCK, ROTATION_BLOCK), 127)
+    weight = _Int8Weight(largest, torch.ones(ROTATION_BLOCK))
+    product = weight.times((largest + _ZERO_POINT).to(torch.uint8), torch.float32)
+    return 127 if product.eq(ROTATION_BLOCK * 127**2).all() else 63
+
+
+def _reach(rows: Tensor) -> Tensor:
+    """Each row's largest magnitude, kept above zero."""
+    if rows.dtype == torch.bfloat16:
+        # Positive floats sort as their bits do, and integers compare ten times as fast.
+        reach = rows.abs().view(torch.int16).amax(1, keepdim=True).view(rows.dtype)
+    else:
+        reach = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True))
+    return reach.clamp_(min=1e-12)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import takewhile
 from operator import eq
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
@@ -20,11 +22,30 @@ def _padded(model: Any, prompts: Prompts, side: str) -> tuple[Tensor, Tensor]:
     return ids.clamp(min=0).to(model.device), (ids >= 0).long().to(model.device)
 
 
+@contextmanager
+def _labels_in_float32(model: Any, labels: Sequence[int]) -> Iterator[None]:
+    """Logits lie near 28, where bfloat16 has steps of 0.125, so the labels' are computed again.
+
+    This is done inside the head, since some models go on to scale or cap its output.
+    """
+
+    def recompute(head: Any, inputs: tuple[Tensor], logits: Tensor) -> Tensor:
+        logits, rows = logits.float(), list(labels)
+        bias = None if head.bias is None else head.bias[rows].float()
+        logits[..., rows] = functional.linear(inputs[0].float(), head.weight[rows].float(), bias)
+        return logits
+
+    with model.get_output_embeddings().register_forward_hook(recompute):
+        yield
+
+
 @torch.inference_mode()
 def seq2seq(model: Any, prompts: Prompts, lead: Sequence[int], labels: Sequence[int]) -> Tensor:
     ids, mask = _padded(model, prompts, "right")
     fed = torch.tensor([[model.config.decoder_start_token_id, *lead]] * len(ids)).to(ids)
-    logits: Tensor = model(ids, attention_mask=mask, decoder_input_ids=fed, use_cache=False).logits
+    with _labels_in_float32(model, labels):
+        output = model(ids, attention_mask=mask, decoder_input_ids=fed, use_cache=False)
+    logits: Tensor = output.logits
     return logits[:, -1, list(labels)]
 
 
@@ -39,9 +60,10 @@ def causal(
     """The prompts already end with `lead`. Normalised, the logits are log-probabilities."""
     ids, mask = _padded(model, prompts, "left")
     positions = (mask.cumsum(1) - 1).clamp(min=0)
-    logits: Tensor = model(
-        ids, attention_mask=mask, position_ids=positions, logits_to_keep=1, use_cache=False
-    ).logits
+    with _labels_in_float32(model, labels):
+        logits: Tensor = model(
+            ids, attention_mask=mask, position_ids=positions, logits_to_keep=1, use_cache=False
+        ).logits
     return _of_labels(logits[:, -1], labels, normalise)
 
 
@@ -64,7 +86,8 @@ def causal_in_turn(
         if cache is not None and shared < len(held):
             cache.crop(shared - len(held))
         ids = torch.tensor([prompt[shared:]])
-        output = model(ids, cache=cache, use_cache=True, logits_to_keep=1)
+        with _labels_in_float32(model, labels):
+            output = model(ids, cache=cache, use_cache=True, logits_to_keep=1)
         logits[prompt] = _of_labels(output.logits[0, -1], labels, normalise)
         if _can_rewind(made := output.get("cache")):
             cache, held = made, prompt

@@ -7,7 +7,6 @@ the few decoder positions, and on a CPU prompts are packed without padding.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -16,9 +15,15 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from prp_active.judges.local.linear import ROTATION_BLOCK, FloatLinear, Int8Linear
+from prp_active.judges.local.linear import (
+    ROTATION_BLOCK,
+    FloatLinear,
+    Int8Linear,
+    has_native_bfloat16,
+    rotate,
+)
 
-MakeLinear = Callable[[Tensor], Callable[[Tensor], Tensor]]
+Linear = Callable[[Tensor], Sequence[Tensor]]
 _GELU_SLOPE = (2 / torch.pi) ** 0.5
 # Activations of about this many tokens stay in a CPU's cache from one product to the next.
 _CPU_PACK_TOKENS = 1024
@@ -31,6 +36,28 @@ def supports(config: Any) -> bool:
         and config.dense_act_fn == "gelu_new"
         and not any(size % ROTATION_BLOCK for size in (config.d_model, config.d_ff, config.d_kv))
     )
+
+
+class _Products:
+    """Makes the layers' products. Beside int8, activations take the CPU's fastest type."""
+
+    def __init__(self, precision: str) -> None:
+        self._is_int8 = precision == "int8"
+        if self._is_int8:
+            precision = "bfloat16" if has_native_bfloat16() else "float32"
+        self.dtype: torch.dtype = getattr(torch, precision)
+
+    def of(self, *weights: Tensor) -> Linear:
+        return (Int8Linear if self._is_int8 else FloatLinear)(*weights, dtype=self.dtype)
+
+    def around(self, attention: Any) -> tuple[Linear, Linear]:
+        """Into self-attention and out of it."""
+        q, k, v, o = (getattr(attention, name).weight for name in "qkvo")
+        if not self._is_int8:
+            return self.of(q, k, v), self.of(o)
+        # A head's output is a mean of its values, so rotating those rotates it for nothing.
+        rotated_v = rotate(v.T.float()).T
+        return self.of(q, k, rotated_v), Int8Linear(o, dtype=self.dtype, is_rotated=True)
 
 
 class _Norm:
@@ -47,58 +74,76 @@ class _Norm:
 
 
 class _FeedForward:
-    def __init__(self, layer: Any, linear: MakeLinear) -> None:
+    def __init__(self, layer: Any, products: _Products) -> None:
         dense = layer.DenseReluDense
         self._norm = _Norm(layer.layer_norm)
-        self._in = linear(torch.cat([dense.wi_0.weight, dense.wi_1.weight]))
-        self._out = linear(dense.wo.weight)
+        self._in = products.of(dense.wi_0.weight, dense.wi_1.weight)
+        self._out = products.of(dense.wo.weight)
 
     def __call__(self, stream: Tensor) -> Tensor:
-        gate, value = self._in(self._norm(stream)).chunk(2, dim=1)
-        if gate.is_cuda:
-            return self._out(functional.gelu(gate, approximate="tanh").mul_(value))
-        # GELU's tanh form, written as a sigmoid, which CPUs compute several times faster.
-        opening = gate.square().mul_(2 * 0.044715 * _GELU_SLOPE).add_(2 * _GELU_SLOPE).mul_(gate)
-        return self._out(opening.sigmoid_().mul_(gate).mul_(value))
+        gate, value = self._in(self._norm(stream))
+        return self._out(_gelu(gate).mul_(value))[0]
+
+
+def _gelu(gate: Tensor) -> Tensor:
+    """GELU's tanh form, which a CPU computes several times as fast in other ways."""
+    if gate.is_cuda:
+        return functional.gelu(gate, approximate="tanh")
+    if gate.dtype == torch.bfloat16:  # The erf form differs by under 0.0005.
+        return functional.gelu(gate.contiguous())
+    opening = gate.square().mul_(2 * 0.044715 * _GELU_SLOPE).add_(2 * _GELU_SLOPE).mul_(gate)
+    return opening.sigmoid_().mul_(gate)
 
 
 class _SelfAttention:
-    def __init__(self, layer: Any, linear: MakeLinear) -> None:
+    def __init__(self, layer: Any, products: _Products) -> None:
         attention = layer.SelfAttention
         self._heads = attention.n_heads
         self._norm = _Norm(layer.layer_norm)
-        self._qkv = linear(torch.cat([attention.q.weight, attention.k.weight, attention.v.weight]))
-        self._out = linear(attention.o.weight)
+        self._qkv, self._out = products.around(attention)
 
     def __call__(self, stream: Tensor, runs: list[tuple[int, Tensor]]) -> Tensor:
         """`runs` splits the stream: so many sequences of one length, and their position bias."""
         qkv = self._qkv(self._norm(stream))
-        mixed = []
-        sizes = [count * bias.shape[-1] for count, bias in runs]
-        for rows, (count, bias) in zip(torch.split(qkv, sizes), runs, strict=True):
-            q, k, v = rows.view(count, bias.shape[-1], 3, self._heads, -1).permute(2, 0, 3, 1, 4)
-            heads = functional.scaled_dot_product_attention(q, k, v, bias, scale=1.0)
-            mixed.append(heads.transpose(1, 2).reshape(len(rows), -1))
-        return self._out(torch.cat(mixed) if len(mixed) > 1 else mixed[0])
+        mixed, start = torch.empty_like(qkv[0]), 0
+        for count, bias in runs:
+            length = bias.shape[-1]
+            q, k, v, heads = (
+                rows[start : start + count * length]
+                .view(count, length, self._heads, -1)
+                .transpose(1, 2)
+                for rows in (*qkv, mixed)
+            )
+            heads.copy_(_attend(q, k, v, bias))
+            start += count * length
+        return self._out(mixed)[0]
+
+
+def _attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
+    if not (q.is_cpu and q.dtype == torch.bfloat16):
+        return functional.scaled_dot_product_attention(q, k, v, bias, scale=1.0)
+    # These products go to oneDNN, and take under half the time of the fused kernel's.
+    scores = (q.contiguous() @ k.contiguous().mT).add_(bias)
+    return torch.softmax(scores, -1, out=scores) @ v.contiguous()
 
 
 class _CrossAttention:
-    def __init__(self, layer: Any, linear: MakeLinear, dtype: torch.dtype) -> None:
+    def __init__(self, layer: Any, products: _Products) -> None:
         attention = layer.EncDecAttention
         by_head = (attention.n_heads, attention.key_value_proj_dim, -1)
         self._norm = _Norm(layer.layer_norm)
-        self._query = linear(attention.q.weight)
-        self._key = attention.k.weight.view(by_head).to(dtype, copy=True)
-        self._value = attention.v.weight.view(by_head).to(dtype, copy=True)
-        self._out = linear(attention.o.weight)
+        self._query = products.of(attention.q.weight)
+        self._key = attention.k.weight.view(by_head).to(products.dtype, copy=True)
+        self._value = attention.v.weight.view(by_head).to(products.dtype, copy=True)
+        self._out = products.of(attention.o.weight)
 
     def __call__(self, stream: Tensor, memory: Tensor, padding: Tensor) -> Tensor:
         heads, head_size, width = self._key.shape
-        queries = self._query(self._norm(stream)).view(-1, heads, head_size)
+        queries = self._query(self._norm(stream))[0].view(-1, heads, head_size)
         probes = torch.einsum("rhd,hdw->rhw", queries, self._key).reshape(len(memory), -1, width)
         weights = torch.baddbmm(padding, probes, memory.mT).softmax(-1)
         mixed = torch.einsum("rhw,hdw->rhd", (weights @ memory).view(-1, heads, width), self._value)
-        return self._out(mixed.reshape(len(stream), -1))
+        return self._out(mixed.reshape(len(stream), -1))[0]
 
 
 class PackedT5:
@@ -106,22 +151,21 @@ class PackedT5:
 
     @torch.inference_mode()
     def __init__(self, model: Any, precision: str) -> None:
-        self._dtype = torch.float32 if precision == "int8" else getattr(torch, precision)
-        floating = partial(FloatLinear, dtype=self._dtype)
-        linear: MakeLinear = Int8Linear if precision == "int8" else floating
+        products = _Products(precision)
+        self._dtype = products.dtype
         encoder, decoder = model.encoder, model.decoder
         self._embedding = model.shared.weight.to(torch.float32, copy=True)
         self._pads = not self._embedding.is_cpu
         self._start = model.config.decoder_start_token_id
         self._encoder = [
-            (_SelfAttention(block.layer[0], linear), _FeedForward(block.layer[1], linear))
+            (_SelfAttention(block.layer[0], products), _FeedForward(block.layer[1], products))
             for block in encoder.block
         ]
         self._decoder = [
             (
-                _SelfAttention(block.layer[0], linear),
-                _CrossAttention(block.layer[1], linear, self._dtype),
-                _FeedForward(block.layer[2], linear),
+                _SelfAttention(block.layer[0], products),
+                _CrossAttention(block.layer[1], products),
+                _FeedForward(block.layer[2], products),
             )
             for block in decoder.block
         ]
@@ -188,6 +232,7 @@ class _PositionBias:
             self._by_offset[:, offsets > 0] = -torch.inf
 
     def __call__(self, length: int) -> Tensor:
-        at = torch.arange(length, device=self._by_offset.device)
-        offsets = (at - at[:, None]).clamp_(-self._reach, self._reach)
-        return self._by_offset[None, :, offsets + self._reach].contiguous()
+        offsets = torch.arange(1 - length, length, device=self._by_offset.device)
+        line = self._by_offset[:, offsets.clamp_(-self._reach, self._reach) + self._reach]
+        # Each row is the one above, shifted by a place.
+        return line.contiguous().unfold(1, length, 1).flip(1).contiguous()[None]
