@@ -1,5 +1,7 @@
 import json
+import math
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +34,16 @@ def test_best_answers(server):
     assert len(lines) == 5
     assert "less dense" in lines[0]
     assert "the better answer" in server.requests[0]["messages"][0]["content"]
+
+
+def test_best_answers_corrects_a_judge_that_likes_short_ones(server, monkeypatch):
+    right = "dense|Earth|oxygen|Yeast|Moon|chlorophyll|Lightning|cool|evaporates"
+    monkeypatch.setattr(
+        "eval.mock_server.worth",
+        lambda text: 3 * bool(re.search(right, text)) - 4 * math.log(len(text)),
+    )
+    # The five right answers are the longest. Without the profile, none of them is returned.
+    assert sum("less dense" in line for line in run("best_answers.py", "openai:m")) >= 4
 
 
 def test_ray_gives_the_same_result_as_one_process():
