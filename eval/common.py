@@ -16,6 +16,7 @@ RESULTS = HERE / "results"
 BENCHMARKS = Path(os.environ.get("PRP_ACTIVE_BENCHMARKS", HERE.parent.parent / "shared"))
 MODEL = "google/flan-t5-large"
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 
 def benchmark(kind, name):

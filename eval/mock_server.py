@@ -64,7 +64,21 @@ def completion(request, text, alternatives=None, finish="stop"):
     return Http(200, {**fields, "choices": [choice], "usage": usage})
 
 
+def rank_group(request, passages):
+    worths = {letter: worth(text) for letter, text in passages}
+    order = sorted(worths, key=lambda letter: -worths[letter])
+    if not request.get("logprobs"):
+        return completion(request, " > ".join(order))
+    logits = {letter: max(worths[letter] - worths[order[0]], -200) for letter in order}
+    total = math.log(sum(map(math.exp, logits.values())))
+    listed = [(letter, logit - total) for letter, logit in logits.items()]
+    return completion(request, order[0], listed[: request.get("top_logprobs")], "length")
+
+
 def judge(request):
+    passages = re.findall(r"^Passage ([A-Z]): (.*)", request["messages"][-1]["content"], re.M)
+    if len(passages) > 2:
+        return rank_group(request, passages)
     z = max(-20, min(20, margin(request)))
     labels = "AB" if "Passage B:" in request["messages"][-1]["content"] else ("Yes", "No")
     chances = [(labels[0], -math.log1p(math.exp(-z))), (labels[1], -math.log1p(math.exp(z)))]

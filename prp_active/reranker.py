@@ -6,6 +6,7 @@ import asyncio
 import os
 from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -27,7 +28,7 @@ from prp_active.engine.options import Options, check_sizes
 from prp_active.errors import JudgeError
 from prp_active.features.covariates import Covariates, resolve_covariates
 from prp_active.features.first_stage import Scorer, checked_scores
-from prp_active.judges.resolve import resolve_judge
+from prp_active.judges.resolve import resolve_judge, resolve_prior
 from prp_active.model.profile import Profile
 from prp_active.result import Estimate, Result
 from prp_active.runtime.deadline import Deadline
@@ -70,6 +71,8 @@ class Reranker:
         budget: The most requests that one rerank sends, retries included. By default it follows
             from the list's length, `top_n` and what the judge's answers turn out to be worth.
         token_budget: The most tokens that one rerank takes. Excerpts are shortened to fit it.
+        prior: "hf:CROSS_ENCODER", or any function `(query, texts) -> scores`, adds its scores as
+            evidence beside the first stage's. With `budget=0` they alone give the order.
         timeout: The most seconds that one rerank takes.
         on_error: "keep" returns the first stage's order, marked, where the judge fails.
         cache: The path of an SQLite file in which to keep answers.
@@ -124,7 +127,7 @@ class Reranker:
             token_budget=token_budget,
             strategy=resolve_strategy(strategy),
             seed=seed,
-            prior="none" if prior is None else prior,
+            prior=resolve_prior(prior),
             timeout=timeout,
             on_error=on_error,
             cache=None if cache is None else AnswerCache(cache),
@@ -151,7 +154,7 @@ class Reranker:
         usable answer, unless `on_error` is "keep".
         """
         with Deadline(self.options.timeout).in_force() as deadline:
-            driver = self._driver(deadline, query, texts, scores, **call)
+            driver = Driver(self.options, self._job(query, texts, scores, **call), deadline)
             with closing(driver):
                 try:
                     while requests := driver.next_round():
@@ -165,7 +168,10 @@ class Reranker:
     ) -> Result:
         """`rerank` for async code. It plans in a thread, and cancelling it stops its calls."""
         with Deadline(self.options.timeout).in_force() as deadline, runtime.awaited_here():
-            start = partial(self._driver, deadline, query, texts, scores, **call)
+
+            def start() -> Driver:
+                return Driver(self.options, self._job(query, texts, scores, **call), deadline)
+
             with closing(driver := await deadline.run(start)):
                 try:
                     while requests := await deadline.run(driver.next_round):
@@ -181,11 +187,13 @@ class Reranker:
 
         Until the judge has answered a query, it is taken to give probabilities, in one token.
         """
-        return self._driver(Deadline(), query, texts, scores, **call).estimate()
+        options = self.options
+        if callable(options.prior):  # A scorer may be slow, or paid for.
+            options = replace(options, prior=lambda _, passages: range(len(passages), 0, -1))
+        return Driver(options, self._job(query, texts, scores, **call), Deadline()).estimate()
 
-    def _driver(
+    def _job(
         self,
-        deadline: Deadline,
         query: str,
         texts: Iterable[str],
         scores: Scores,
@@ -200,12 +208,12 @@ class Reranker:
         criterion: str | None = None,
         on_progress: Progress | None = None,
         on_event: Listener | None = None,
-    ) -> Driver:
+    ) -> Job:
         check_query(query)
         check_sizes(top_n, budget, token_budget)
         judge = self.options.judge
         passages = checked_texts(texts)
-        job = Job(
+        return Job(
             query=query,
             texts=passages,
             scores=checked_scores(scores, len(passages)),
@@ -220,4 +228,3 @@ class Reranker:
             on_progress=on_progress,
             on_event=on_event,
         )
-        return Driver(self.options, job, deadline)

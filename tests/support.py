@@ -8,6 +8,7 @@ from eval.mock_server import worth
 
 ROOT = Path(__file__).resolve().parent.parent
 SMALL_T5 = "google/flan-t5-small"
+CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 SMALL_CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -46,6 +47,12 @@ class Rater(Recorder):
     def relevance(self, query, text):
         self.asked.append((text,))
         return sigmoid(worth(text) / 2)
+
+
+class Lister(Rater):
+    def rank(self, query, texts):
+        self.asked.append(tuple(texts))
+        return best(texts, len(texts))
 
 
 def free_port():

@@ -16,7 +16,7 @@ from support import ROOT, SMALL_CHAT, free_port, is_listening, wait_until
 from prp_active import JudgeError, Reranker
 from prp_active.judges import LlamaIndexJudge, OpenAIJudge
 from prp_active.judges.hosted.chat import Dialect
-from prp_active.strategies import AllPairs
+from prp_active.strategies import AllPairs, Listwise
 
 TEXTS = ["Pumps move water.", "Cats purr.", "A pump has an impeller."]
 # Both begin the reply, so that so small a model goes on with a label.
@@ -109,6 +109,15 @@ def test_one_token_with_logprobs(name, request):
     assert result.prompt_tokens > 100
     assert result.verdicts == 0
     assert judge.dialect == Dialect()
+
+
+@pytest.mark.parametrize("name", ["ollama", "llama_cpp"])
+def test_groups_are_read_from_label_logits(name, request):
+    judge = OpenAIJudge("smol", base_url=request.getfixturevalue(name) + "/v1", request_timeout=120)
+    texts = [*TEXTS, "Dogs bark.", "Valves stop water.", "Snow is cold."]
+    result = Reranker(judge, 2, 2, Listwise(group_size=4)).rerank("What do pumps do?", texts)
+    assert (result.calls, result.completion_tokens, result.failures) == (2, 2, {})
+    assert all(len(call.shown) == 4 and len(call.answer.logits) > 1 for call in result.trace)
 
 
 def test_a_prompt_longer_than_the_context(llama_cpp):

@@ -35,6 +35,11 @@ class Erratic:
 
     relevance = __call__
 
+    def rank(self, query, texts):
+        self.asked.append(tuple(texts))
+        rng = random.Random(ascii(texts))
+        return rng.choices(range(-1, len(texts) + 1), k=rng.randrange(2 * len(texts)))
+
 
 @pytest.mark.parametrize("strategy", BY_NAME)
 @given(texts=TEXTS, top_n=st.integers(1, 25), budget=st.none() | st.integers(0, 60), data=st.data())

@@ -1,68 +1,110 @@
-"""Live Flan-T5-large.
+"""Live models on BM25's candidates, beside a cross-encoder.
 
-Answers are cached, so a run can be stopped and resumed.
-On two CPU cores a call takes 0.1 to 0.9 s.
+Every run reranks afresh. Only the models' answers are cached, so it can be stopped and resumed.
 """
 
-from functools import partial
+import hashlib
+import json
+from functools import cache
+from typing import NamedTuple
 
+import ir_measures
 import numpy as np
 
-from eval.common import MODEL, dataset, run_suite, with_gain
+from eval.common import CROSS_ENCODER, MODEL, dataset, run_suite, with_gain
+from prp_active import Reranker
 from prp_active.engine.cache import default_cache_path
-from prp_active.evaluation import evaluate
-from prp_active.evaluation.report import Cost
-from prp_active.judges import LocalJudge
+from prp_active.evaluation.metrics import per_query
+from prp_active.judges import CrossEncoder, LocalJudge
 
-DL = [("dl19", "bm25", None), ("dl20", "bm25", None)]
-# Each is (data set, first stage, query limit)s, strategies, budgets.
+CHAT_MODEL = "HuggingFaceTB/SmolLM3-3B"
+COSTS = ("calls", "rounds", "tokens")
+
+
+class Lists(NamedTuple):
+    name: str
+    top_n: int = 10
+    depth: int = 100
+    queries: int | None = 50
+
+
+class CachedCrossEncoder(CrossEncoder):
+    def __call__(self, query, texts):
+        key = json.dumps([self.name, self.model.precision, query, *texts]).encode()
+        path = default_cache_path().parent / "scores" / hashlib.sha256(key).hexdigest()
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(super().__call__(query, texts)))
+        return json.loads(path.read_text())
+
+
+SCORER = CachedCrossEncoder(CROSS_ENCODER)
+SETUPS = {
+    "first stage": {"budget": 0},
+    "default": {},
+    "10 calls": {"budget": 10},
+    "listwise": {"strategy": "listwise"},
+    "listwise, 4 calls": {"strategy": "listwise", "budget": 4},
+    "listwise, 10 calls": {"strategy": "listwise", "budget": 10},
+    "cross-encoder": {"prior": SCORER, "budget": 0},
+    "cross-encoder and judge": {"prior": SCORER},
+    "mohajer": {"strategy": "mohajer"},
+    "pac": {"strategy": "pac"},
+}
+DL = [Lists("dl19", queries=None), Lists("dl20", queries=None)]
+RAG = [Lists("financebench", 5, 20), Lists("musique-100", 5, 20), Lists("cosqa", 3, 25)]
+HELD_OUT = [Lists(name, 5, 20) for name in ("scifact", "nfcorpus", "dbpedia-40", "dl23")]
+HELD_OUT += [Lists("chunking-eval", 3, 25)]
+local_judge = cache(LocalJudge)
+
+
+@cache
+def measured(lists, setup, model):
+    """A row for each query: its nDCG at the top n, and then its costs."""
+    data = dataset(lists.name, limit=lists.queries, depth=lists.depth)
+    options = {"cache": default_cache_path(), **SETUPS[setup]}
+    reranker = Reranker(local_judge(model), lists.top_n, **options)
+    run, costs = {}, []
+    for topic in data.topics:
+        result = reranker.rerank(topic.query, topic.texts, topic.scores)
+        run[topic.id] = [topic.doc_ids[index] for index in result.order]
+        costs.append([getattr(result, name) for name in COSTS])
+    values = per_query(ir_measures.nDCG @ lists.top_n, {key: data.qrels[key] for key in run}, run)
+    return np.column_stack([values, costs])
+
+
+def rows(sets, setups, baseline="first stage", model=MODEL):
+    """Each set, and then all of their queries pooled."""
+    pools = {lists.name: [lists] for lists in sets} | ({"pooled": sets} if sets[1:] else {})
+    for name, pool in pools.items():
+        for setup in dict.fromkeys(["first stage", baseline, *setups]):
+            before, after = (
+                np.vstack([measured(lists, each, model) for lists in pool])
+                for each in (baseline, setup)
+            )
+            yield {
+                "set": name,
+                "set-up": setup,
+                "queries": len(after),
+                **with_gain(before[:, 0], after[:, 0]),
+                **dict(zip(COSTS, after[:, 1:].mean(0).tolist(), strict=True)),
+            }
+
+
 SUITES = {
-    "dl": (DL, ["bias-aware"], [10, 20, 50]),
-    "default": (DL[:1], ["bias-aware"], [None]),
-    "dl19-30": (DL[:1], ["bias-aware"], [30]),
-    "hybrid": (DL, ["hybrid"], [50]),
-    "paper1": (DL[:1], ["mohajer", "pac"], [None]),
+    "dl": lambda: rows(DL, ["10 calls", "default"]),
+    "listwise": lambda: rows(DL, ["listwise, 4 calls", "listwise, 10 calls"]),
+    "scorer": lambda: rows(
+        [*DL, *RAG, Lists("cranfield")], ["cross-encoder and judge"], "cross-encoder"
+    ),
+    "held_out": lambda: rows(
+        HELD_OUT, ["cross-encoder", "cross-encoder and judge", "listwise", "default"]
+    ),
+    "chat": lambda: rows(
+        [Lists("dl19", queries=20)], ["10 calls", "listwise, 4 calls"], model=CHAT_MODEL
+    ),
+    "paper1": lambda: rows(DL[:1], ["mohajer", "pac"]),
 }
 
-
-def rows(sets, strategies, budgets):
-    return live_rows([dataset(*each) for each in sets], strategies, budgets)
-
-
-def live_rows(datasets, strategies, budgets):
-    report = evaluate(
-        datasets,
-        LocalJudge(MODEL),
-        strategies=strategies,
-        budgets=budgets,
-        cache=default_cache_path(),
-        concurrent_queries=16,  # Keeps the batches full while a sort asks one pair at a time.
-    )
-    by_setting = {}
-    for row in report.rows:
-        by_setting.setdefault((row.strategy, row.budget), []).append(row)
-        yield {
-            key: value
-            for key, value in row.flat().items()
-            if key not in ("cached", "seconds", "money")
-        }
-    if len(datasets) > 1:
-        yield from _pooled(by_setting)
-
-
-def _pooled(by_setting):
-    before = None
-    for (strategy, budget), found in by_setting.items():
-        values = np.array([value for row in found for value in row.per_query.values()])
-        before = values if before is None else before
-        cost = Cost(*np.mean([row.cost[:-1] for row in found], 0))
-        yield {
-            "dataset": "pooled", "strategy": strategy, "budget": budget, "queries": len(values),
-            **with_gain(before, values),
-            **{name: float(getattr(cost, name)) for name in ("calls", "rounds", "tokens")},
-            "mean of sets": float(np.mean([row.value.mean for row in found])),
-        }  # fmt: skip
-
-
 if __name__ == "__main__":
-    run_suite("live", {name: partial(rows, *suite) for name, suite in SUITES.items()})
+    run_suite("live", SUITES)

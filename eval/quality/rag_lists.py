@@ -106,6 +106,7 @@ class Replayed:
         )
         for shown, logit in recorded.items():
             self._logits[shown[0], shown[-1]] = logit
+        self._worth, self._noise, self._rng = worth, noise / np.sqrt(2), rng
         self._place = {text: at for at, text in enumerate(topic.texts)}
         self._verdicts_only = verdicts_only
 
@@ -115,6 +116,11 @@ class Replayed:
 
     def relevance(self, query, text):
         return self(query, text, text)
+
+    def rank(self, query, texts):
+        """A stand-in for a weak judge that writes lists, which Flan-T5 itself cannot."""
+        worths = self._worth[[self._place[text] for text in texts]]
+        return np.argsort(-self._rng.normal(worths, self._noise)).tolist()
 
 
 def recording():
@@ -130,15 +136,16 @@ def replayed(case, setting, seeds=SEEDS):
     recorded = recording()
 
     def rerank(topic, top_n, seed):
-        judge = Replayed(topic, recorded[topic.id], seed, setting == "verdicts")
+        judge = Replayed(topic, recorded[topic.id], seed, setting in ("verdicts", "lists"))
         scores = None if setting == "order only" else topic.scores
-        return Reranker(judge, top_n, seed=seed).rerank(topic.query, topic.texts, scores)
+        strategy = "listwise" if setting == "lists" else "bias-aware"
+        return Reranker(judge, top_n, None, strategy, seed).rerank(topic.query, topic.texts, scores)
 
     return {"setting": setting, **measured(*case, rerank, seeds)}
 
 
 def replay():
-    settings = "probabilities", "order only", "verdicts"
+    settings = "probabilities", "order only", "verdicts", "lists"
     return (replayed(case, setting) for setting, case in product(settings, TUNING))
 
 

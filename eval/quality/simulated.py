@@ -12,17 +12,16 @@ from eval.quality import simulate
 from prp_active import Reranker
 from prp_active.evaluation.metrics import per_query
 from prp_active.strategies import BY_NAME, BiasAware
+from prp_active.strategies.comparisons import ComparisonStrategy
 
 FLAN = "flan-t5-large"
-SORTS = [name for name in BY_NAME if name not in ("bias-aware", "hybrid")]
+SORTS = [name for name, kind in BY_NAME.items() if issubclass(kind, ComparisonStrategy)]
 
 
 def figures(budget, judges=tuple(simulate.POSITION_BIAS), **options):
     found = [simulate.measure(judge, budget, **options) for judge in judges]
-    means = {
-        name: fmean(getattr(each, name) for each in found) for name in ("ndcg", "calls", "rounds")
-    }
-    return {"budget": budget, **means}
+    means = simulate.Outcome(*np.mean(found, 0).tolist())
+    return {"budget": budget, **means._asdict()}
 
 
 def default():
@@ -31,6 +30,11 @@ def default():
     yield {"setting": "order only", **figures(30, order_only=True)}
     yield {"setting": "bare verdicts", **figures(None, verdicts_only=True)}
     yield {"setting": "hybrid", **figures(None, strategy="hybrid")}
+
+
+def listwise():
+    for strategy, budget in [("listwise", 10), ("listwise", None), ("sliding-window", None)]:
+        yield {"strategy": strategy, **figures(budget, verdicts_only=True, strategy=strategy)}
 
 
 def ablation():
@@ -100,6 +104,7 @@ def curves():
 
 SUITES = {
     "default": default,
+    "listwise": listwise,
     "ablation": ablation,
     "top_5_of_20": top_5_of_20,
     "paper1": paper1,

@@ -17,7 +17,7 @@ def replay():
     """The share of the judge's gain that is kept on real RAG lists, all of them tuning sets."""
     for strategy, verdicts in [
         *product(("bias-aware", "hybrid"), (False, True)),
-        ("mohajer", True),
+        *product(("listwise", "sliding-window", "mohajer"), [True]),
     ]:
         found = [tool.measure(one, strategy=strategy, verdicts_only=verdicts) for one in tool.CASES]
         means = tool.Outcome(*np.mean(found, 0).tolist())

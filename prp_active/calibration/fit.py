@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
-from prp_active.calibration.labels import LabelledPair
+from prp_active.calibration import shares
+from prp_active.calibration.labels import LEAST_PAIRS, LabelledPair
 from prp_active.engine.asking import compare
 from prp_active.engine.cache import AnswerCache
 from prp_active.engine.events import Progress
 from prp_active.features.covariates import BUILT_IN, Covariates, measure, resolve_covariates
-from prp_active.judges.resolve import resolve_judge
+from prp_active.features.first_stage import Scorer
+from prp_active.judges.resolve import resolve_judge, resolve_prior
 from prp_active.model.arrays import Floats
-from prp_active.model.belief import FIRST_STAGE_SHARE
-from prp_active.model.inference import Gaussian, Observations, fit_logistic, fit_probit
+from prp_active.model.inference import Gaussian, Observations, fit_probit
 from prp_active.model.profile import Estimate, Profile
 
-LEAST_PAIRS = 10
 # The chance of correcting a judge that has no bias, over all covariates together.
 _FALSE_ALARM_RATE = 0.04
 # In the model's units: the usual gap in a pair whose labels differ, and what labels leave of it.
@@ -41,6 +41,7 @@ def calibrate(
     pairs: Iterable[LabelledPair | tuple[str, str, str]],
     *,
     covariates: Covariates = tuple(BUILT_IN),
+    prior: str | Scorer | None = None,
     cache: str | os.PathLike[str] | None = None,
     on_progress: Progress | None = None,
     **judge_options: Any,
@@ -48,14 +49,15 @@ def calibrate(
     """Asks about each (query, better, worse) in both directions: two calls a pair.
 
     `judge`, `cache` and `judge_options` are as for `Reranker`, and `covariates` are the traits to
-    test for a bias. Returns the profile and the findings. Raises `JudgeError` if the judge fails.
+    test for a bias. A `prior` that is a scorer has its say weighed against the judge's. Returns the
+    profile and the findings. Raises `JudgeError` if the judge fails.
     """
     distinct = [*dict.fromkeys(LabelledPair(*pair) for pair in pairs)]
     labelled = [pair for pair in distinct if pair.better.strip() != pair.worse.strip()]
     functions = resolve_covariates(covariates)
     if len(labelled) < LEAST_PAIRS:
         return _too_few(f"There are {len(labelled)} distinct labelled pairs")
-    judge = resolve_judge(judge, **judge_options)
+    judge, scorer = resolve_judge(judge, **judge_options), resolve_prior(prior)
     shown = [each for pair in labelled for each in pair.both_ways()]
     given = compare(judge, shown, None if cache is None else AnswerCache(cache), on_progress)
     answered = [
@@ -91,9 +93,14 @@ def calibrate(
         (2 * agreement - 1) * _USUAL_GAP if are_verdicts else (logits[:, 0] - logits[:, 1]) / 2
     )
     margins -= sum(estimate.value * gaps[name] for name, estimate in biased.items())
-    share, finding = _first_stage_share(margins, [pair.first_stage_gap for pair in labelled])
+    share, finding = shares.of_first_stage(margins, labelled)
     profile = replace(profile, judge=judge.name, covariates=biased, first_stage_share=share)
-    return Calibration(profile, [*findings, finding])
+    findings.append(finding)
+    if callable(scorer):
+        share, finding = shares.of_scorer(margins, labelled, scorer)
+        profile = replace(profile, scorer_share=share)
+        findings.append(finding)
+    return Calibration(profile, findings)
 
 
 def _too_few(cause: str) -> Calibration:
@@ -104,10 +111,6 @@ def _too_few(cause: str) -> Calibration:
 
 def _mean(values: Floats) -> Estimate:
     return Estimate(float(values.mean()), float(stats.sem(values)))
-
-
-def _two_sided_p_value(z: float) -> float:
-    return float(2 * stats.norm.sf(abs(z)))
 
 
 def _logit_habits(logits: Floats) -> tuple[Profile, list[str]]:
@@ -155,7 +158,7 @@ def _bias_test(name: str, gaps: Floats, agreement: Floats, tests: int) -> tuple[
     if not gaps.any():
         return False, f"{name.capitalize()}: the pairs do not differ in it. Not corrected."
     z = errors.sum() / max(np.linalg.norm(errors), 1e-12)
-    p_value = _two_sided_p_value(z)
+    p_value = float(2 * stats.norm.sf(abs(z)))
     if p_value >= _FALSE_ALARM_RATE / tests:
         return False, f"{name.capitalize()}: no bias shown (p = {p_value:.2g}). Not corrected."
     if z * ((agreement - 0.5) @ gaps) <= 0:
@@ -178,19 +181,3 @@ def _coefficient(gaps: Floats, logits: Floats, bounds: Floats) -> Estimate:
     fit = fit_probit(prior, Observations(rows, logits.ravel(), bounds.ravel()), _UNEXPLAINED)
     # A pair's two answers are nearly one measurement.
     return Estimate(float(fit.mean[0]), float(np.sqrt(2 * fit.covariance[0, 0])))
-
-
-def _first_stage_share(margins: Floats, gaps: Sequence[float | None]) -> tuple[float | None, str]:
-    """The weights of judge and first stage that best predict the labels, as a ratio."""
-    rows = np.array([pair for pair in zip(margins, gaps, strict=True) if pair[1] is not None])
-    if len(rows) < LEAST_PAIRS:
-        return None, "First stage: not measured; that needs labelled queries with their candidates."
-    wins = Observations(rows, np.zeros(len(rows)), np.ones(len(rows)))
-    weights, covariance = fit_logistic(Gaussian(np.zeros(2), 4 * np.eye(2)), wins)
-    share = float(np.clip(weights[1] / max(weights[0], 1e-3), 0, 3))
-    departure = np.array([-FIRST_STAGE_SHARE, 1])
-    p_value = _two_sided_p_value(departure @ weights / np.sqrt(departure @ covariance @ departure))
-    found = f"First stage: the labels give it a share of {share:.2f}, not {FIRST_STAGE_SHARE}"
-    if p_value < 0.05:
-        return share, f"{found} (p = {p_value:.2g}). This will be used."
-    return None, f"{found}, which may be chance (p = {p_value:.2g}). The usual share stays."

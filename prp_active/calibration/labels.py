@@ -15,6 +15,7 @@ from prp_active.features.first_stage import build_prior
 if TYPE_CHECKING:
     from prp_active.evaluation.data import Dataset, Topic
 
+LEAST_PAIRS = 10
 # Reranking is decided among the first stage's leaders, so that is where the judge is measured.
 _DEPTH = 40
 # The names that each field may have. The last are those of preference and triplet data sets.

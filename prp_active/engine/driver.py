@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from scipy import special
 
 from prp_active import runtime
 from prp_active.engine import notices
@@ -39,6 +40,7 @@ from prp_active.features.similarity import embedding_similarity, lexical_similar
 from prp_active.features.text import with_metadata
 from prp_active.judges.base import Reply, Request
 from prp_active.judges.forms import RATING
+from prp_active.judges.local.cross_encoder import CrossEncoder
 from prp_active.model.arrays import Floats
 from prp_active.result import Call, Estimate, Result, StopReason
 from prp_active.runtime.blas import one_blas_thread
@@ -235,6 +237,15 @@ class Driver:
         vectors = self._job.embeddings[self._items.indexes[:count]]
         return (lexical + embedding_similarity(vectors)) / 2
 
+    def _scorers_relevance(self) -> dict[int, float]:
+        """With no calls to make, a cross-encoder's own chances stand."""
+        logits = self._prior.scored
+        if logits is None or self._job.budget != 0:
+            return {}
+        if not isinstance(self._options.prior, CrossEncoder):
+            return {}
+        return dict(enumerate(special.expit(logits[self._items.indexes]).tolist()))
+
     @one_blas_thread()
     def result(self, error: JudgeError | None = None) -> Result:
         dispatcher, transcript, items = self._dispatcher, self._transcript, self._items
@@ -245,7 +256,7 @@ class Driver:
         if error is not None and self._options.on_error == "raise":
             raise error
         order = prior_order = self._prior.order.tolist()
-        ranking = Ranking([])
+        ranking = Ranking([], relevance=self._scorers_relevance())
         if self._search and dispatcher.evidence and not error:
             if late := transcript.late_answers():
                 self._search.tell(late)

@@ -13,6 +13,7 @@ import numpy as np
 from prp_active.engine.ledger import Tariff
 from prp_active.engine.presenter import Presenter
 from prp_active.evidence import Answer, Choices, Evidence, Question, contrasts
+from prp_active.model.arrays import standardised
 from prp_active.result import Estimate
 from prp_active.strategies.base import Strategy, Task
 
@@ -28,6 +29,8 @@ def rehearse(strategy: Strategy, task: Task, are_verdicts: bool) -> list[list[Qu
     """The rounds that the strategy asks of an imagined judge, which finds one clear answer."""
     rng = np.random.default_rng(0)
     worths = 0.5 * task.strength + rng.standard_normal(task.size)
+    if task.scorer is not None:
+        worths += standardised(task.scorer)
     worths[worths.argmax()] += 2
     search = strategy.start(replace(task, rng=rng, similarity=np.eye))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from prp_active.engine.cache import AnswerCache
 from prp_active.errors import check_choice, check_count, check_positive
 from prp_active.features.covariates import Covariate
-from prp_active.features.first_stage import PRIORS, Scorer
+from prp_active.features.first_stage import Scorer
 from prp_active.judges.base import Judge
 from prp_active.judges.forms import RATING
 from prp_active.model.profile import Profile
@@ -53,8 +53,6 @@ class Options:
                 f"{type(self.strategy).__name__} cannot ask {self.judge.name}: it needs a model "
                 f"with no whole prompt of yours, or a function with a `{method}` method"
             )
-        if not callable(self.prior):
-            check_choice("prior", self.prior, PRIORS)
         if self.timeout is not None:
             check_positive("timeout", self.timeout)
         if self.min_relevance is not None:

@@ -97,5 +97,9 @@ class Presenter:
         if len(pair) > 2:
             shuffles, is_reversed = divmod(self._times_asked[pair] - 1, 2)
             shuffled = np.random.default_rng([*coin.digest(), shuffles]).permutation(pair)
-            return tuple(shuffled.tolist()[:: -1 if is_reversed else 1])
+            if is_reversed:
+                shuffled, middle = shuffled[::-1], len(pair) // 2
+                if len(pair) % 2:  # Or the middle one would keep its slot.
+                    shuffled[[0, middle]] = shuffled[[middle, 0]]
+            return tuple(shuffled.tolist())
         return pair[:: 1 if (coin.digest()[0] + self._times_asked[pair]) % 2 else -1]

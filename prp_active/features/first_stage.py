@@ -11,10 +11,10 @@ from scipy.optimize import isotonic_regression
 
 from prp_active.features.text import terms
 from prp_active.model.arrays import Floats, Indexes, standardised
+from prp_active.model.first_evidence import leads
 
 Scorer = Callable[[str, Sequence[str]], Iterable[float]]
 PRIORS = ("first-stage", "bm25", "none")
-_LEADERS = 20
 # A list is nearly sorted if a sorted one explains this share of its scores' variance.
 _NEARLY_SORTED = 0.95
 # Scores that rise with their places this closely are distances, even with one far out of place.
@@ -33,9 +33,7 @@ class Prior(NamedTuple):
     scored: Floats | None = None
 
     def with_scorer(self, scores: Iterable[float]) -> Prior:
-        scored = checked_scores(scores, len(self.order))
-        if scored is None:
-            raise ValueError("the prior's scorer must return a finite number for every text")
+        scored = checked_scorer_scores(scores, len(self.order))
         order = self.order[np.argsort(-scored[self.order], kind="stable")]
         return self._replace(order=order, scored=scored)
 
@@ -52,6 +50,12 @@ def checked_scores(scores: Iterable[float | None] | None, count: int) -> Floats 
             raise TypeError(f"scores[{index}] is a {type(value).__name__}; give a number or None")
     numbers = np.array(values, dtype=float)
     return numbers if np.isfinite(numbers).all() else None
+
+
+def checked_scorer_scores(scores: Iterable[float], count: int) -> Floats:
+    if (checked := checked_scores(scores, count)) is None:
+        raise ValueError("the prior's scorer must return a finite number for every text")
+    return checked
 
 
 def build_prior(
@@ -91,10 +95,8 @@ def bm25(query: str, texts: Sequence[str]) -> Floats:
 def _from_scores(scores: Floats) -> Prior:
     order = np.argsort(-scores, kind="stable")
     scores = standardised(scores)
-    leaders = scores[order[:_LEADERS]]
-    lead = (scores - leaders.mean()) / max(leaders.std(ddof=1), 1e-9)
     # Half from the ranks, so that one wild score cannot flatten all the other gaps.
-    return Prior(order, standardised(scores + _by_rank(_ranks(scores))), lead.clip(0))
+    return Prior(order, standardised(scores + _by_rank(_ranks(scores))), leads(scores))
 
 
 def _ranks(scores: Floats) -> Floats:

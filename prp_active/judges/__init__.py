@@ -7,11 +7,13 @@ from prp_active.judges.hosted.langchain_model import LangChainJudge
 from prp_active.judges.hosted.llama_index_llm import LlamaIndexJudge
 from prp_active.judges.hosted.openai_api import OpenAIJudge
 from prp_active.judges.local import LocalJudge
+from prp_active.judges.local.cross_encoder import CrossEncoder
 
 __all__ = [
     "CallFailed",
     "ChatJudge",
     "Completion",
+    "CrossEncoder",
     "Dialect",
     "FunctionJudge",
     "Judge",

@@ -1,15 +1,17 @@
-"""Turns whatever the caller gave as a judge into a `Judge`."""
+"""Turns whatever the caller gave as a judge into a `Judge`, and a prior into its source."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from prp_active.features.first_stage import PRIORS, Scorer
 from prp_active.judges.base import Judge
 from prp_active.judges.function import FunctionJudge
 from prp_active.judges.hosted.langchain_model import LangChainJudge
 from prp_active.judges.hosted.llama_index_llm import LlamaIndexJudge
 from prp_active.judges.hosted.openai_api import OpenAIJudge
 from prp_active.judges.local import LocalJudge
+from prp_active.judges.local.cross_encoder import CrossEncoder
 
 JUDGE_OPTIONS = (
     "criterion",
@@ -55,6 +57,20 @@ def resolve_judge(judge: Any, **options: Any) -> Judge:
     _refuse(given, ("criterion", "prompt"), "a function judge asks its own question")
     _refuse(given, ("passage_tokens", "context_tokens"), "a function judge gets the texts uncut")
     return FunctionJudge(judge, **given)
+
+
+def resolve_prior(prior: str | Scorer | None) -> str | Scorer:
+    """One of `PRIORS`, or a scorer that is ready to be called."""
+    if isinstance(prior, str) and prior.startswith("hf:"):
+        prior = CrossEncoder(prior.removeprefix("hf:"))
+    if isinstance(prior, CrossEncoder):
+        prior.load()
+    if not (prior is None or callable(prior) or prior in PRIORS):
+        raise ValueError(
+            f'prior must be {", ".join(map(repr, PRIORS))}, "hf:CROSS_ENCODER" or a function '
+            f"(query, texts) -> scores, not {prior!r}"
+        )
+    return "none" if prior is None else prior
 
 
 def _refuse(given: dict[str, Any], names: tuple[str, ...], reason: str) -> None:

@@ -35,11 +35,11 @@ NOISE = 0.7
 # An answer can stand far above passages that look like it: its chance, mean and variance.
 _STANDING_OUT = 0.03, 2.0, 3.0
 FIRST_STAGE_SHARE = 0.25
-# At that share, the logits for each standard deviation by which a score leads, past the usual.
-_LEAD_LOGITS, _USUAL_LEAD = 1.7, 0.75
 _VERDICT_SCALE = 2.0
 # A scorer has its full say where the judge's worths follow it at this slope, and none at zero.
-_AGREEING_SLOPE = 0.4
+_AGREEING_SLOPE = 0.2
+# Against a judge whose logits are wider than this, its say shrinks in proportion.
+_UNSURE_SCALE = 1.5
 _NEIGHBOURS_SHARE = 0.8
 _LOGIT_CEILING = 40.0
 _TIE_NOISE = 1.0
@@ -83,6 +83,7 @@ class Belief:
         self._neighbours = kernel.neighbour_weights(cosines) * model.similarity
         self._features = first_evidence.features(task, cosines, self._neighbours, model.feedback)
         self._weights = first_evidence.weights(task)
+        self._scorers_lead = first_evidence.scorers_lead(task, size)
 
         columns = [values[:size] for values in task.covariates.values()]
         covariates = np.array(columns).reshape(-1, size).T
@@ -112,7 +113,7 @@ class Belief:
     def _build_prior(
         self, cosines: Floats, covariate_spreads: Floats, bias_sds: Sequence[float]
     ) -> Gaussian:
-        slopes, slope_sds, _ = self._weights
+        slopes, slope_sds, *_ = self._weights
         profile, model, size = self._task.profile, self._model, self.size
         known = profile.position_bias
         # A profile's bias is a mean over queries, and each query departs from it.
@@ -219,20 +220,30 @@ class Belief:
         """
         return np.asarray(self.posterior.mean[: self.size] + sum(self._lasting_evidence()))
 
+    def _distrust(self) -> tuple[float, float]:
+        """Factors on the first stage's share and lead, for what the noise does not show."""
+        return 1.0, 1.0
+
     def _lasting_evidence(self) -> tuple[Floats, Floats, Floats]:
+        """From similar passages, the first stage and the scorer."""
+        task, weights = self._task, self._weights
         doubt = min(1, self.noise / 0.5) ** 2
-        share = self._model.first_stage_share
-        share = self._task.profile.first_stage_share if share is None else share
-        lead = (self._task.lead[: self.size] - _USUAL_LEAD).clip(0)
-        lead *= _LEAD_LOGITS / (self.scale if self._has_scale else _VERDICT_SCALE)
-        first_stage = self._features[:, :-1] @ self._weights.lasting[:-1] + lead
-        first_stage *= doubt if share is None else share / FIRST_STAGE_SHARE
+        logit = 1 / (self.scale if self._has_scale else _VERDICT_SCALE)
         worths = self.posterior.mean[: self.size]
         neighbours = doubt * _NEIGHBOURS_SHARE * self._neighbours @ (worths - worths.mean())
-        say = self._task.profile.scorer_share
-        if say is None or not self._task.has_apt_scorer:
-            say = doubt * self.scorer_trust * self._weights.lasting[-1]
-        return neighbours, first_stage, say * self._features[:, -1]
+
+        share = self._model.first_stage_share
+        share = task.profile.first_stage_share if share is None else share
+        says = doubt * np.array(self._distrust())
+        if share is not None:
+            says[:] = share / FIRST_STAGE_SHARE
+        lead = weights.lead_logits * logit * first_evidence.decisive(task.lead[: self.size])
+        first_stage = says @ [self._features[:, :-1] @ weights.lasting[:-1], lead]
+
+        say = task.profile.scorer_share
+        if say is None or not task.has_apt_scorer:
+            say = doubt * self.scorer_trust * weights.lasting[-1] * min(1, _UNSURE_SCALE * logit)
+        return neighbours, first_stage, say * (self._features[:, -1] + logit * self._scorers_lead)
 
     def score_parts(self) -> Floats:
         """Rows that sum to the scores: own answers, similar passages, first stage, scorer.
@@ -241,7 +252,7 @@ class Belief:
         K's diagonal carries a candidate's own pull, and the first stage's slopes are part of K.
         """
         mean, covariance = self._propagation.gaussian_prior()
-        size, features, (slopes, slope_sds, _) = self.size, self._features, self._weights
+        size, features, (slopes, slope_sds, *_) = self.size, self._features, self._weights
         moved = self.posterior.mean[:size] - mean[:size]
         pulls = np.linalg.solve(covariance[:size, :size], moved)
         learned = slope_sds**2 * (pulls @ features)

@@ -8,7 +8,8 @@ way the offset cancels, and two contrasts that have a slot in common share its n
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -31,6 +32,9 @@ _BOW_SD, _SLOT_SD = 0.4, 0.15
 _CROWDING = 1.2
 # A ranked list follows its values exactly, but propagation is steadier with a soft edge.
 _EDGE = 0.05
+# How often a judge's lists put two passages in the same order again: by chance, and where it is
+# trusted. Then the factors on the first stage's share and on its lead, at those two ends.
+_REPEATABILITY, _SHARE_FACTOR, _LEAD_FACTOR = (0.5, 0.62), (1.05, 0.73), (1.2, 0.35)
 
 
 class Calls:
@@ -108,10 +112,19 @@ class GroupPropagation(ExpectationPropagation):
         return np.where(better[1] > 1e-4, better, np.array([[0], [1e-4]]))
 
 
+@cache
+def _slot_features(size: int, slots: int) -> Floats:
+    """For each slot of a group: its share of the position bias, of the bow, and its own bias."""
+    along = np.linspace(0.5, -0.5, size)
+    return np.column_stack([along, -4 * along**2, np.eye(size, slots)])
+
+
 class GroupBelief(Belief):
     def __init__(self, task: Task, model: Model, size: int, slots: int) -> None:
         self._calls, self._slots = Calls(), slots
         self._heard: set[Question] = set()
+        #: `[a, b]` counts the ranked lists that put a above b.
+        self._listed_above = np.zeros((size, size))
         super().__init__(task, model, size, [_BOW_SD, *[_SLOT_SD] * slots])
 
     def _start_propagation(self, prior: Gaussian, tails: Tails) -> ExpectationPropagation:
@@ -129,27 +142,37 @@ class GroupBelief(Belief):
             for row, answer in zip(signs, contrasts, strict=True):
                 row[[*map(call.index, answer.shown)]] = (1, -1)[: len(answer.shown)]
             self._calls.add(signs)
+            self._note_list(contrasts)
         super().update([answer for contrasts in by_call.values() for answer in contrasts])
+
+    def _note_list(self, contrasts: Iterable[Answer]) -> None:
+        above: dict[int, list[int]] = {}
+        for answer in contrasts:
+            if answer.group and answer.evidence and answer.evidence.is_verdict:
+                winner, loser = answer.shown
+                above[loser] = [*above.get(winner, ()), winner]
+                self._listed_above[above[loser], loser] += 1
+
+    def _distrust(self) -> tuple[float, float]:
+        """Lists have no logits to learn the noise from, but a weak judge contradicts itself."""
+        wins = self._listed_above
+        if not wins.any():
+            return super()._distrust()
+        same, opposite = (wins * (wins - 1)).sum(), (wins * wins.T).sum()
+        repeatability = (same + 3) / (same + opposite + 5)
+        return (
+            float(np.interp(repeatability, _REPEATABILITY, _SHARE_FACTOR)),
+            float(np.interp(repeatability, _REPEATABILITY, _LEAD_FACTOR)),
+        )
 
     def _row_of(self, answer: Answer) -> Floats:
         row = self.row(answer.shown)
         if answer.group:
-            above, below = self._slot_features(len(answer.group))[
-                [*map(answer.group.index, answer.shown)]
-            ]
-            row[self._position], row[-self._slots - 1 :] = (above - below)[0], (above - below)[1:]
+            features = _slot_features(len(answer.group), self._slots)
+            above, below = map(answer.group.index, answer.shown)
+            gap = features[above] - features[below]
+            row[self._position], row[-self._slots - 1 :] = gap[0], gap[1:]
         return row
-
-    def _slot_features(self, size: int) -> Floats:
-        """For each slot: its share of the position bias, of the bow, and its own bias."""
-        along = np.linspace(0.5, -0.5, size)
-        return np.column_stack([along, -4 * along**2, np.eye(size, self._slots)])
-
-    def slot_biases(self, size: int) -> Floats:
-        """The logits that the judge adds for each slot of a group of this size."""
-        mean = self.posterior.mean
-        weights = np.append(mean[self._position], mean[-self._slots - 1 :])
-        return np.asarray(self.scale * self._slot_features(size) @ weights)
 
     def _noises(self) -> Floats:
         return super()._noises() * self._crowding()

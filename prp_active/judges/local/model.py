@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import torch
@@ -34,19 +34,26 @@ from prp_active.judges.parsing import LEAST_LABEL_CHANCE
 # (prompts, lead, labels) -> each prompt's logits for the labels; a chat model's are normalised
 Forward = Callable[[Sequence[Sequence[int]], Sequence[int], Sequence[int]], Tensor]
 _CPU_BATCH, _ACCELERATOR_BATCH = 20, 32
-_loaded: WeakValueDictionary[tuple[str, str, str], LocalModel] = WeakValueDictionary()
+_loaded: WeakValueDictionary[tuple[object, ...], Any] = WeakValueDictionary()
+_Model = TypeVar("_Model")
 
 
 def shared_model(name: str, device: str, precision: str) -> LocalModel:
-    """Judges on the same model use one copy of its weights."""
+    return shared(LocalModel, name, device, precision, "a Flan-T5-like or chat model")
+
+
+def shared(
+    load: Callable[[str, str, str], _Model], name: str, device: str, precision: str, kind: str
+) -> _Model:
+    """Whatever uses the same model uses one copy of its weights."""
     with runtime.resource(LocalModel, "loading", threading.Lock):
-        model = _loaded.get((name, device, precision))
+        model: _Model | None = _loaded.get(key := (load, name, device, precision))
         if model is None:
             try:
-                model = _loaded[name, device, precision] = LocalModel(name, device, precision)
+                model = _loaded[key] = load(name, device, precision)
             except Exception as error:
                 raise JudgeError(
-                    f"cannot load hf:{name}: {error}\nIt must be a Flan-T5-like or chat model: "
+                    f"cannot load hf:{name}: {error}\nIt must be {kind}: "
                     "a folder, or a name on huggingface.co that this machine can download"
                 ) from error
             gc.collect()  # The checkpoint's modules refer to each other.

@@ -109,7 +109,9 @@ class PairSearch(PosteriorSearch):
         """By their claim on the budget: reading, ratings, the knockout, the posterior's choice."""
         reading = _distinct(self._reading())[:limit]
         owed = self._owed_ratings()[: limit - len(reading)]
-        required = _distinct([*reading, *self._matches()])[: limit - len(owed)]
+        if self._schedule.leans_on_scorer:
+            limit = self._schedule.allowance_left(limit)
+        required = _distinct([*reading, *self._matches()])[: max(0, limit - len(owed))]
         left = max(self._schedule.allowance_left(limit) - len(owed), len(required))
         count = self._strategy.round_size or self._schedule.round_size(left)
         if len(self._contenders) > 1 and 1 < self._schedule.rounds_left < math.inf:
@@ -208,8 +210,9 @@ class PairSearch(PosteriorSearch):
         if not belief.agrees_with_scorer:
             self._schedule.stop_leaning()
         if self._schedule.leans_on_scorer:
+            self._contenders = knockout.beside_scorer(belief)
             self._schedule.are_verdicts = belief.verdict_share > 0.5
-        if self._schedule.reads_all:
+        elif self._schedule.reads_all:
             self._contenders = knockout.contenders(belief)
             self._schedule.are_verdicts |= knockout.are_verdicts(belief, self._contenders)
         self._says_nothing = says_nothing(belief.answers)

@@ -58,7 +58,7 @@ def reversals(answers: Sequence[Answer], asked: Counts) -> list[Question]:
     return [answer.shown for answer in pairs if asked[answer.shown] == 1]
 
 
-def contenders(belief: Belief) -> Contenders:
+def contenders(belief: Belief, sure_logit: float = SURE_LOGIT) -> Contenders:
     decided = [at for at, each in enumerate(belief.answers) if _is_decided(each)]
     if not decided:
         return {}
@@ -78,9 +78,15 @@ def contenders(belief: Belief) -> Contenders:
     for winner, loser, logit in zip(winners.tolist(), losers.tolist(), sureness, strict=True):
         if winner in found:
             found[winner].beaten.add(loser)
-            if logit >= SURE_LOGIT:
+            if logit >= sure_logit:
                 found[winner].surely_beaten.add(loser)
     return found
+
+
+def beside_scorer(belief: Belief) -> Contenders:
+    """A scorer is about as good as a weak judge, so it takes a surer win to overrule one."""
+    found = contenders(belief, 2 * SURE_LOGIT)
+    return {item: each for item, each in found.items() if each.surely_beaten}
 
 
 def _is_decided(answer: Answer) -> bool:

@@ -19,9 +19,7 @@ from prp_active.strategies.active.schedule import DEFAULT_DEPTH, GREATEST_DEPTH,
 from prp_active.strategies.base import GroupStrategy, Search, Task
 
 # Past this many, a chosen group's last members teach too little for their tokens.
-_CHOSEN_SIZE = 11
-# The passages shown to order the best, in units of the root of candidates x top_n.
-_ORDERING_READS = 1.15
+_CHOSEN_SIZE, _USUAL_SIZE = 11, 9
 _MOST_IN_ONE_ROUND, _USUAL_ROUNDS = 4, 3
 # A passage whose calls are lost this often may itself be what the judge refuses.
 _MOST_READINGS, _MOST_SHOWINGS = 3, 12
@@ -43,23 +41,23 @@ class Listwise(Model, GroupStrategy):
     def rates_passages(self) -> bool:
         return True
 
-    @property
-    def chosen_size(self) -> int:
-        return min(self.most_shown, _CHOSEN_SIZE)
-
     def reading_calls(self, size: int) -> int:
         return math.ceil(size / self.most_shown)
 
-    def ordering_calls(self, size: int, top_n: int) -> int:
-        """At least those that the winners of the first round need in order to meet."""
-        reads = _ORDERING_READS * math.sqrt(size * min(top_n, 20))
+    def ordering(self, size: int, top_n: int) -> tuple[int, int]:
+        """The calls that order the best, and their groups' size.
+
+        They show the root of candidates x top_n, and suffice for the first round's winners to meet.
+        """
+        reads = max(math.sqrt(size * min(top_n, 20)), min(size, top_n + 3))
         finals = math.ceil((self.reading_calls(size) - 1) / (self.most_shown - 1))
-        return max(1, round(reads / self.chosen_size + 0.25), finals + (finals > 1))
+        calls = max(1, round(reads / min(self.most_shown, _USUAL_SIZE)), finals + (finals > 1))
+        return calls, min(self.most_shown, max(5, round(reads / calls)))
 
     def usual_calls(self, size: int, top_n: int) -> int:
         """To read every candidate, order the best, and rate two or a tenth."""
         size = min(size, DEFAULT_DEPTH)
-        compared = self.reading_calls(size) + self.ordering_calls(size, top_n)
+        compared = self.reading_calls(size) + self.ordering(size, top_n)[0]
         return compared + ratings.count(compared, min(size, top_n), is_ample=True)
 
     def default_budget(self, size: int, top_n: int) -> int:
@@ -78,7 +76,12 @@ class GroupSearch(PosteriorSearch):
         depth = min(task.size, max(DEFAULT_DEPTH, min(affordable, GREATEST_DEPTH)))
         super().__init__(task, GroupBelief(task, strategy, depth, strategy.most_shown))
         self._strategy, self._usual = strategy, strategy.usual_calls(depth, task.top_n)
+        self._ordering_calls, group_size = strategy.ordering(depth, task.top_n)
         self._leans_on_scorer = task.is_budget_default and task.has_apt_scorer
+        is_usual = task.is_budget_default or task.budget == self._usual
+        if self._leans_on_scorer or not is_usual:
+            group_size = min(strategy.most_shown, _CHOSEN_SIZE)
+        self._group_size = min(group_size, depth)
         self._showings = np.zeros(depth, dtype=int)
         self._rated: set[Question] = set()
         self._contenders: knockout.Contenders = {}
@@ -163,24 +166,23 @@ class GroupSearch(PosteriorSearch):
         if left <= 0 or self._size < 2 or self._is_settled():
             return 0
         if self._task.budget <= _MOST_IN_ONE_ROUND:
-            return min(left, math.ceil(2 * self._size / self._strategy.chosen_size))
+            return min(left, math.ceil(2 * self._size / self._group_size))
         if self._allowance > 2 * self._usual:
-            return min(
-                left, max(self._strategy.ordering_calls(self._size, self._top_n), self._calls // 3)
-            )
+            return min(left, max(self._ordering_calls, self._calls // 3))
         return math.ceil(
             left / max(1, _USUAL_ROUNDS - self._rounds) * (1 + 0.3 * (not self._rounds))
         )
 
     def _filled(self, seeds: list[Question], count: int, is_reading: bool) -> list[Question]:
-        size = min(self._strategy.chosen_size, self._size)
         if is_reading and all(len(group) > 2 for group in seeds):
             return seeds
         if not count:
             return []
         is_open = self._showings < _MOST_SHOWINGS
         empty: list[Question] = [()] * (count - len(seeds))
-        groups = acquisition.groups_for_dcg(self.belief, self._top_n, seeds + empty, size, is_open)
+        groups = acquisition.groups_for_dcg(
+            self.belief, self._top_n, seeds + empty, self._group_size, is_open
+        )
         return [*dict.fromkeys(group for group in groups if len(group) >= min(3, self._size))]
 
     def _is_settled(self) -> bool:
