@@ -117,6 +117,11 @@ def test_the_cheapest_that_is_not_measurably_worse(contenders, advice):
     assert str(found).startswith(f"Recommendation: {advice}")
 
 
+def test_of_rows_that_cost_the_same_the_better_is_chosen():
+    rows = rows_of(100, 0.05, ("finished run", 0.1, 0), ("finished run", 0.105, 0))
+    assert recommend(rows).choice is rows[2]
+
+
 @pytest.mark.parametrize(
     ("queries", "noise", "gain", "words"),
     [

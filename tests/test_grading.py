@@ -382,6 +382,8 @@ def test_a_bad_log(capsys, records, message):
     ("arguments", "content", "message"),
     [
         ([], "", "--grader openai:MODEL"),
+        (["--grader", "gpt-4.1"], "", "unknown grader 'gpt-4.1'"),
+        ([*GRADED, "--alternatives", "BAAI/bge"], "", "write hf:BAAI/bge"),
         (["--run", "given"], "", "--finished-run"),
         ([*GRADED, "--grader-budget", 0], "", "1 or more"),
         ([*GRADED, "--finished-run", "given"], "q Q0 x 1 1 t", "for another corpus"),

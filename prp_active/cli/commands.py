@@ -169,6 +169,8 @@ def _alternatives(names: list[str] | None) -> bool | dict[str, Any]:
 
     if not names:
         return names is not None
+    if bare := [name for name in names if "/" in name and not is_scorer(name)]:
+        raise ValueError(f"{bare[0]} is no strategy; for a cross-encoder, write hf:{bare[0]}")
     are_distinct = len({*map(name_of, names)}) == len({*names})  # Two owners may share a name.
     return {
         name_of(name) if are_distinct else name: name if is_scorer(name) else _strategy(name)

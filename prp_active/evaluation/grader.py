@@ -28,6 +28,8 @@ class Grader:
     """Takes whatever a judge may be. A function is `(query, passage)`, and returns 0 to 3."""
 
     def __init__(self, grader: Any, judge: Judge, cache: str | os.PathLike[str] | None) -> None:
+        if isinstance(grader, str) and not re.match(r"(hf|openai):\s*\S", grader):
+            raise ValueError(f'unknown grader {grader!r}; use "openai:MODEL" or "hf:MODEL"')
         model = resolve_judge(grader)
         if isinstance(model, PromptJudge):
             if model is not grader:

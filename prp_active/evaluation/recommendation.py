@@ -31,7 +31,7 @@ class Recommendation(NamedTuple):
 
 def recommend(rows: Sequence[Row]) -> Recommendation:
     """`rows` share their queries and measure, and the first stage leads them."""
-    by_cost = sorted(rows, key=_expense)
+    by_cost = sorted(rows, key=lambda row: (_expense(row), -row.value.mean))
     best = max(by_cost, key=lambda row: row.value.mean)
     choice = next(row for row in by_cost if not best.against(row).is_significant)
     queries, gains = len(best.per_query), best.gains_over(choice)
