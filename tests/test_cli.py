@@ -154,6 +154,24 @@ def test_budget_0_loads_no_model(folder, capsys):
     assert [row["strategy"] for row in json.loads(capsys.readouterr().out)] == ["first stage"]
 
 
+def test_a_cross_encoder_needs_no_judge(capsys):
+    Path("p.txt").write_text("Cats purr.\nA pump moves water by pressure.\nIt rains.")
+    alone = "--prior", CROSS_ENCODER, "--budget", "0", "--judge", "hf:./absent", "--cache", "a.db"
+    assert main(["rerank", "How does a pump move water?", "p.txt", "--json", *alone]) == 0
+    first, *others = json.loads(capsys.readouterr().out)["hits"]
+    assert first["index"] == 1
+    assert first["score"] > 0.5 > max(hit["score"] for hit in others)
+
+
+def test_a_cross_encoder_in_eval_and_calibrate(server, folder, capsys):
+    given = folder, "--run", folder / "first.run", "--prior", CROSS_ENCODER
+    assert run("calibrate", *given, "--pairs", 20) == 0
+    assert "Scorer" in capsys.readouterr().out
+    assert run("eval", *given, "--limit", 2, "--alternatives", CROSS_ENCODER, "--json") == 0
+    _, alone, ours = json.loads(capsys.readouterr().out)
+    assert alone["strategy"] == ours["baseline"] == "ms-marco-MiniLM-L6-v2 alone"
+
+
 def test_alternatives_that_share_a_name_keep_their_owners():
     assert [*_alternatives(["hf:a/model", "hf:b/model"])] == ["hf:a/model", "hf:b/model"]
 

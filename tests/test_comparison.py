@@ -1,3 +1,7 @@
+import csv
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -5,6 +9,7 @@ from support import Recorder, soft
 
 from eval.mock_server import worth
 from prp_active import JudgeError
+from prp_active.cli import main
 from prp_active.evaluation import Row, evaluate, load_dataset
 from prp_active.evaluation.metrics import interval
 from prp_active.evaluation.recommendation import recommend
@@ -65,6 +70,21 @@ def test_alternatives_take_neither_our_prior_nor_our_budget(data):
     names = ["first stage", "oracle alone", "bias-aware, budget 5", "heapsort"]
     assert [row.name for row in beside] == names
     assert (beside[-1].cost.calls, beside[-1].gain) == (alone.cost.calls, alone.gain)
+
+
+def test_the_usual_alternatives_and_a_finished_run(server, folder, capsys):
+    Path("=theirs.run").write_text((folder / "first.run").read_text())
+    rows = "--alternatives", "--finished-run", "=theirs.run", "--limit", "3", "--output", "out"
+    assert main(["eval", str(folder), "--run", "=theirs.run", "--judge", "openai:m", *rows]) == 0
+    found = {row["strategy"]: row for row in json.loads(Path("out/summary.json").read_text())}
+    usual = "ms-marco-MiniLM-L6-v2", "pointwise", "sliding-window"
+    assert [*found] == ["first stage", "bias-aware", *usual, "=theirs"]
+    assert [found[name]["calls"] for name in usual[:2]] == [0, 12]
+    assert (found["=theirs"]["gain"], found["=theirs"]["tokens"]) == (0, None)
+    assert "Too few queries to tell" in capsys.readouterr().out.splitlines()[-1]
+    with open("out/pairs.csv") as file:
+        pairs = [*csv.DictReader(file)]
+    assert (len(pairs), pairs[-1]["row"]) == (15, "'=theirs")
 
 
 def test_any_two_rows_are_tested_as_pairs(data):

@@ -131,6 +131,7 @@ def _calibrate(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("labels", help='JSON Lines of {"query", "better", "worse"}, or a data set as for eval')
     add("--run", type=Path, metavar="FILE", help="the data set's first stage")
+    add("--prior", metavar="hf:NAME", help="a cross-encoder, whose say is weighed too")
     add("--pairs", type=int, default=60, help="to draw from a data set (default: %(default)s)")
     add("--output", type=Path, default=Path("judge-profile.json"), help="default: %(default)s")
 

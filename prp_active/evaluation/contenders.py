@@ -18,6 +18,7 @@ from prp_active.evaluation.metrics import Rankings
 from prp_active.evaluation.rows import FIRST_STAGE, Cost, Kind, Outcome, row_name
 from prp_active.features.first_stage import Scorer
 from prp_active.judges.base import Judge
+from prp_active.judges.resolve import resolve_prior
 from prp_active.reranker import Reranker
 from prp_active.result import Result
 from prp_active.strategies import Strategy
@@ -85,7 +86,7 @@ def own_settings(
     """The prior alone, if it reorders the first stage, and then each strategy at each budget."""
     baseline, prior = FIRST_STAGE, options.get("prior")
     if prior not in (None, "none", "first-stage"):
-        baseline, source = f"{name_of(prior)} alone", prior
+        baseline, source = f"{name_of(prior)} alone", resolve_prior(prior)
         # A scorer may be slow, or paid for. Only under a timeout does its time change a ranking.
         if callable(source) and options.get("timeout") is None:
             source = _remembering(source)

@@ -17,7 +17,7 @@ from prp_active.evaluation.grade_sheet import GradeSheet
 from prp_active.evaluation.metrics import Rankings
 from prp_active.evaluation.plot import Point, draw_curves
 from prp_active.evaluation.recommendation import Recommendation, recommend
-from prp_active.evaluation.rows import Cost, Row
+from prp_active.evaluation.rows import Row
 from prp_active.evaluation.spreadsheet import as_csv
 
 _UNITS = "money", "tokens", "calls"
@@ -114,7 +114,7 @@ class Report:
 
     def plot(self, path: str | os.PathLike[str]) -> None:
         """The first measure against money, or else tokens, or else calls: a panel a data set."""
-        paid: list[Cost] = [row.cost for row in self.rows if row.cost.calls]
+        paid = [row.cost for row in self.rows if row.cost.calls]
         unit = next(unit for unit in _UNITS if all(getattr(cost, unit) for cost in paid))
         chosen = [each.choice for each in self.recommendations() if each.is_decided]
         points = [
