@@ -11,7 +11,9 @@ from torch.nn import functional
 
 ROTATION_BLOCK = 64
 _ZERO_POINT = 128
-_HEIGHT_STEP = 32
+_HEIGHT_STEP, _USUAL_HEIGHT = 32, 512
+# A convolution's stride, padding, dilation and groups.
+_POINTWISE = [1, 1], [0, 0], [1, 1], 1
 
 
 def has_native_bfloat16() -> bool:
@@ -62,11 +64,13 @@ class Int8Linear:
 
     def __init__(self, *weights: Tensor, dtype: torch.dtype, is_rotated: bool = False) -> None:
         self._dtype, self._is_rotated = dtype, is_rotated
+        is_avx2 = torch.backends.cpu.get_cpu_capability() == "AVX2"
+        pack = _Int8Filter if is_avx2 and not has_vnni() else _Int8Weight
         self._weights = []
         for weight in weights:
             rotated = rotate(weight.float())
-            steps = _reach(rotated) / _weight_limit()
-            self._weights.append(_Int8Weight(rotated.div_(steps).round_(), steps.flatten()))
+            steps = _reach(rotated) / (127 if has_vnni() else 63)
+            self._weights.append(pack(rotated.div_(steps).round_(), steps.flatten()))
 
     def __call__(self, rows: Tensor) -> Sequence[Tensor]:
         count, width = rows.shape
@@ -85,7 +89,7 @@ class Int8Linear:
 
 class _Int8Weight:
     def __init__(self, integers: Tensor, steps: Tensor) -> None:
-        shape = [512, integers.shape[1]]
+        shape = [_USUAL_HEIGHT, integers.shape[1]]
         self._packed = torch.ops.onednn.qlinear_prepack(integers.to(torch.int8), shape)
         self._steps = steps
         self._zeros = torch.zeros(len(steps), dtype=torch.long)
@@ -98,16 +102,38 @@ class _Int8Weight:
         return product
 
 
+class _Int8Filter:
+    """The same product, as a 1x1 convolution.
+
+    With plain AVX2, oneDNN's matrix product repacks the weight in every call, and this does not.
+    """
+
+    def __init__(self, integers: Tensor, steps: Tensor) -> None:
+        self._packed = torch.ops.onednn.qconv_prepack(
+            integers.to(torch.int8)[:, :, None, None], steps, 1.0, _ZERO_POINT, *_POINTWISE,
+            [1, integers.shape[1], 1, _USUAL_HEIGHT],
+        )  # fmt: skip
+        self._steps = steps
+        self._zeros = torch.zeros(len(steps), dtype=torch.long)
+
+    def times(self, unsigned: Tensor, dtype: torch.dtype) -> Tensor:
+        image: Tensor = torch.ops.onednn.qconv2d_pointwise(
+            unsigned[None, None].permute(0, 3, 1, 2), 1.0, _ZERO_POINT, self._packed, self._steps,
+            self._zeros, None, *_POINTWISE, 1.0, 0, dtype, "none", [], "",
+        )  # fmt: skip
+        return image[0, :, 0].T
+
+
 @cache
-def _weight_limit() -> int:
-    """Without VNNI, x86 sums two products in 16 bits, which full-range weights overflow.
+def has_vnni() -> bool:
+    """Without it, x86 sums two products in 16 bits, which full-range weights overflow.
 
     The kernel is tried, since oneDNN may be held to fewer instructions than the CPU has.
     """
     largest = torch.full((ROTATION_BLOCK, ROTATION_BLOCK), 127)
     weight = _Int8Weight(largest, torch.ones(ROTATION_BLOCK))
     product = weight.times((largest + _ZERO_POINT).to(torch.uint8), torch.float32)
-    return 127 if product.eq(ROTATION_BLOCK * 127**2).all() else 63
+    return bool(product.eq(ROTATION_BLOCK * 127**2).all())
 
 
 def _reach(rows: Tensor) -> Tensor:

@@ -20,13 +20,13 @@ from prp_active.judges.local.linear import (
     FloatLinear,
     Int8Linear,
     has_native_bfloat16,
+    has_vnni,
     rotate,
 )
 
 Linear = Callable[[Tensor], Sequence[Tensor]]
-_GELU_SLOPE = (2 / torch.pi) ** 0.5
-# Activations of about this many tokens stay in a CPU's cache from one product to the next.
-_CPU_PACK_TOKENS = 1024
+# Activations of about so many tokens, at a byte each, stay in a CPU's cache between products.
+_CPU_PACK_TOKENS = 2048
 
 
 def supports(config: Any) -> bool:
@@ -42,7 +42,7 @@ class _Products:
     """Makes the layers' products. Beside int8, activations take the CPU's fastest type."""
 
     def __init__(self, precision: str) -> None:
-        self._is_int8 = precision == "int8"
+        self._is_int8, self.are_rounded = precision == "int8", precision != "float32"
         if self._is_int8:
             precision = "bfloat16" if has_native_bfloat16() else "float32"
         self.dtype: torch.dtype = getattr(torch, precision)
@@ -53,7 +53,8 @@ class _Products:
     def around(self, attention: Any) -> tuple[Linear, Linear]:
         """Into self-attention and out of it."""
         q, k, v, o = (getattr(attention, name).weight for name in "qkvo")
-        if not self._is_int8:
+        # Without VNNI weights have 7 bits, and what follows then raises the logits' error.
+        if not (self._is_int8 and has_vnni()):
             return self.of(q, k, v), self.of(o)
         # A head's output is a mean of its values, so rotating those rotates it for nothing.
         rotated_v = rotate(v.T.float()).T
@@ -79,20 +80,14 @@ class _FeedForward:
         self._norm = _Norm(layer.layer_norm)
         self._in = products.of(dense.wi_0.weight, dense.wi_1.weight)
         self._out = products.of(dense.wo.weight)
+        self._is_rounded = products.are_rounded
 
     def __call__(self, stream: Tensor) -> Tensor:
         gate, value = self._in(self._norm(stream))
-        return self._out(_gelu(gate).mul_(value))[0]
-
-
-def _gelu(gate: Tensor) -> Tensor:
-    """GELU's tanh form, which a CPU computes several times as fast in other ways."""
-    if gate.is_cuda:
-        return functional.gelu(gate, approximate="tanh")
-    if gate.dtype == torch.bfloat16:  # The erf form differs by under 0.0005.
-        return functional.gelu(gate.contiguous())
-    opening = gate.square().mul_(2 * 0.044715 * _GELU_SLOPE).add_(2 * _GELU_SLOPE).mul_(gate)
-    return opening.sigmoid_().mul_(gate)
+        if gate.is_cpu and self._is_rounded:
+            # GELU's erf form is within 0.0005 of its tanh form, and several times as fast.
+            return self._out(functional.gelu(gate.contiguous()).mul_(value))[0]
+        return self._out(functional.gelu(gate, approximate="tanh").mul_(value))[0]
 
 
 class _SelfAttention:
@@ -196,7 +191,8 @@ class PackedT5:
 
     def _packed(self, prompts: Sequence[Sequence[int]]) -> Tensor:
         """A CPU pays for every token, so it reads no padding."""
-        step = max(1, _CPU_PACK_TOKENS * len(prompts) // sum(map(len, prompts)))
+        most = _CPU_PACK_TOKENS // self._dtype.itemsize
+        step = max(1, most * len(prompts) // sum(map(len, prompts)))
         encoded: list[Tensor] = []
         for pack in (prompts[at : at + step] for at in range(0, len(prompts), step)):
             lengths = [*map(len, pack)]
