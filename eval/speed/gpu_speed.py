@@ -1,4 +1,4 @@
-"""The local judge on CUDA, beside stock transformers in the same run.
+"""Pairs, groups and a cross-encoder on CUDA, beside stock transformers in the same run.
 
 The weights are random and the shapes real, so this checks speed and arithmetic, not ranking.
 """
@@ -8,17 +8,18 @@ import statistics
 import time
 from functools import partial
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import torch
 import transformers
 
-from eval.common import CHAT_MODEL, MODEL, dataset, save
+from eval.common import CHAT_MODEL, CROSS_ENCODER, MODEL, dataset, save
 from prp_active import Reranker
-from prp_active.judges import LocalJudge
+from prp_active.judges import CrossEncoder, LocalJudge
 from prp_active.judges.local import stock
 from prp_active.judges.local.model import quick_attention
 
-QUERIES, CLIENTS = 9, 16
+DEVICE, QUERIES, CLIENTS = "cuda", 9, 16
 QWEN_7B = {
     "vocab_size": 152064,
     "hidden_size": 3584,
@@ -36,11 +37,16 @@ MODELS = {
         transformers.AutoModelForCausalLM, transformers.Qwen2Config(**QWEN_7B), CHAT_MODEL
     ),
 }  # fmt: skip
+SCORER = (
+    transformers.AutoModelForSequenceClassification,
+    transformers.AutoConfig.from_pretrained(CROSS_ENCODER),
+    CROSS_ENCODER,
+)
 
 
 def write_random(folder, kind, config, tokenizer):
     torch.manual_seed(0)
-    with torch.device("cuda"):
+    with torch.device(DEVICE):
         model = kind.from_config(config, dtype=torch.bfloat16).eval()
     model.save_pretrained(folder)
     transformers.AutoTokenizer.from_pretrained(tokenizer).save_pretrained(folder)
@@ -81,13 +87,51 @@ def queries(judge, topics):
     }
 
 
+def set_ups(judge, prior, topics):
+    row = {}
+    for name, options in {
+        "listwise": {"strategy": "listwise"},
+        "cross-encoder alone": {"prior": prior, "budget": 0},
+        "cross-encoder and pairs": {"prior": prior},
+        "cross-encoder and listwise": {"prior": prior, "strategy": "listwise"},
+    }.items():
+        reranker = Reranker(judge, **options)
+        first = reranker.rerank(topics[0].query, topics[0].texts, topics[0].scores)
+        row[f"{name}, calls"] = first.calls
+        row[f"{name}, ms"] = a_query(reranker, topics[1 : 1 + QUERIES])
+    return row
+
+
+def batches_of(judge, topics, **options):
+    """The batches that these queries make, and how many prompts they hold."""
+    with patch.object(judge.model, "_forward", wraps=judge.model._forward) as forward:
+        a_query(Reranker(judge, **options), topics)
+    batches = [call.args for call in forward.call_args_list]
+    return batches, sum(len(prompts) for prompts, *_ in batches)
+
+
+def stock_batch(judge, model):
+    return partial(stock.causal if judge.model.vocabulary.is_chat else stock.seq2seq, model)
+
+
+def group_calls(judge, model, topics):
+    batches, count = batches_of(judge, topics, strategy="listwise")
+
+    def run(forward):
+        with quick_attention(judge.model.device):
+            return [forward(*batch).cpu() for batch in batches]
+
+    row = {}
+    for way, forward in ("ours", judge.model._forward), ("stock batch", stock_batch(judge, model)):
+        run(forward)
+        row[f"{way}, ms a group"] = milliseconds(run, forward) / count
+    return row
+
+
 def calls(judge, model, topics):
-    local, batches, row = judge.model, [], {}
-    ours = local._forward
-    padded = partial(stock.causal if local.vocabulary.is_chat else stock.seq2seq, model)
-    local._forward = lambda *batch: batches.append(batch) or ours(*batch)
-    a_query(Reranker(judge), topics)
-    count = sum(len(prompts) for prompts, *_ in batches)
+    local, row = judge.model, {}
+    ours, padded = local._forward, stock_batch(judge, model)
+    batches, count = batches_of(judge, topics)
 
     def margins(forward):
         logits = torch.cat([forward(*batch).float().cpu() for batch in batches])
@@ -114,9 +158,14 @@ def calls(judge, model, topics):
 def rows():
     topics = dataset("dl23").topics
     for name, source in MODELS.items():
-        with TemporaryDirectory() as folder:
-            model, judge = write_random(folder, *source), LocalJudge(folder, device="cuda")
-            row = queries(judge, topics) | calls(judge, model, topics[-3:])
+        # Random weights give the labels no chance, and the judge would wait for a written reply.
+        read_logits = patch("prp_active.judges.local.model.LEAST_LABEL_CHANCE", -1)
+        with TemporaryDirectory() as folder, TemporaryDirectory() as scorer, read_logits:
+            write_random(scorer, *SCORER)
+            model, judge = write_random(folder, *source), LocalJudge(folder, device=DEVICE)
+            row = queries(judge, topics)
+            row |= set_ups(judge, CrossEncoder(scorer, device=DEVICE), topics)
+            row |= group_calls(judge, model, topics[-3:]) | calls(judge, model, topics[-3:])
         yield {"shape": name, "device": torch.cuda.get_device_name(), **row}
 
 

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from functools import partial
 
 import psutil
 import torch
@@ -43,7 +44,9 @@ def rows():
         judge.request(t.query, *(judge.show(t.query, text) for text in t.texts[:2])).texts[0]
         for t in topics
     ]
-    ours, replies = seconds_a_call(lambda: judge.model.replies(prompts, COMPARISON), PROMPTS)
+    # On the model's own thread, as in use: a second OpenMP team would slow it.
+    submit = partial(judge.model._worker().submit, judge.model.replies, prompts, COMPARISON)
+    ours, replies = seconds_a_call(lambda: submit().result(), PROMPTS)
     logits = torch.tensor([reply.evidence.logit for reply in replies])
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
