@@ -84,7 +84,7 @@ class Explanation:
         """About the rerank as a whole."""
         result = self._result
         yield from summary(result)
-        if result.unseen:
+        if result.unseen and result.trace:
             yield f"unseen by the judge: {_listed([*map(self._named, result.unseen)])}"
         if abs(bias := result.position_bias or 0) >= _SLIGHT_BIAS:
             yield (

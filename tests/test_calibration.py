@@ -76,7 +76,7 @@ def test_the_first_format_opens():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"version": 2}', "version is 2"),
+        ('{"version": 3}', "version is 3"),
         ('{"version": 1, "scale": 0}', "scale"),
         ("[]", "not a JSON object"),
         ('{"version": 1, "noise": NaN}', "noise: .*finite"),

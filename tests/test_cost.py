@@ -195,6 +195,6 @@ def test_what_a_judge_cannot_be_asked_is_refused():
         Reranker(soft).rerank("q", ["a", "b"], criterion="newer")
     with pytest.raises(ValueError, match="not both"):
         Reranker("openai:m", prompt="{first}{second}").rerank("q", ["a", "b"], criterion="newer")
-    for asked in (FunctionJudge(Rater()), OpenAIJudge("m")):
-        with pytest.raises(ValueError, match="about 3 passages"):
-            asked.request("q", "a", "b", "c")
+    for asked, size in (FunctionJudge(Rater()), 3), (OpenAIJudge("m"), 21):
+        with pytest.raises(ValueError, match=f"about {size} passages"):
+            asked.request("q", *"a" * size)

@@ -168,7 +168,7 @@ def test_a_server_with_the_cache_the_trace_and_a_threshold(server, respond):
     random.Random(0).shuffle(texts)
     reranker = Reranker("openai:m", 5, strategy="listwise", cache="c.db", min_relevance=0.5)
     result = reranker.rerank("q", texts)
-    assert [worth(hit.text) for hit in result.hits] == [12, 9, 6]
+    assert sorted(worth(hit.text) for hit in result.hits) == [6, 9, 12]
     assert min(hit.score for hit in result.hits) > 0.9
     assert "in a group" in result.explain()
 

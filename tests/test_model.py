@@ -88,7 +88,8 @@ def greedy_by_refitting(belief, top_n, count, single_cost, planned):
     def weighted_variance(precision):
         return weights @ np.diag(centred @ np.linalg.inv(precision) @ centred.T)
 
-    precision = np.linalg.inv(belief.posterior.covariance)
+    # With no scorer, its slope is fixed at zero.
+    precision = np.linalg.inv(belief.posterior.covariance + 1e-12 * np.eye(design.shape[1]))
     for question in planned:
         precision = added(precision, belief.row(question))
     for _ in range(count):

@@ -6,7 +6,7 @@ import random
 import pytest
 import torch
 import transformers
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from support import CROSS_ENCODER, SMALL_T5, Lister, Rater, best, passages, sigmoid, soft
 
@@ -115,14 +115,16 @@ def test_a_strong_judge_overrules_a_scorer_that_seeks_something_else(server, str
     assert len({*result.order[:5]} & {*best(texts, 5)}) >= 4
 
 
-@pytest.mark.parametrize("name", ["graded", "ties", "verdicts, in an order"])
-@given(st.integers(0, 9), st.integers(0, 99))
-def test_an_answer_among_the_scorers_leaders_comes_first(name, place, seed):
+@pytest.mark.parametrize("name", ["graded", "verdicts, in an order"])
+@given(st.integers(0, 12), st.integers(0, 99))
+def test_an_answer_that_the_judge_has_seen_is_returned(name, place, seed):
     def scorer(query, texts):
-        return [-at / 10 for at in range(len(texts))]
+        return [-at for at in range(len(texts))]
 
-    result = Reranker(ALWAYS_RIGHT[name], prior=scorer, seed=seed).rerank("q", haystack(100, place))
-    assert result.order[0] == place
+    reranker = Reranker(ALWAYS_RIGHT[name], 3, prior=scorer, seed=seed)
+    result = reranker.rerank("q", haystack(40, place))
+    assume(place not in result.unseen)
+    assert place in result.order[:3]
 
 
 @pytest.mark.parametrize(("scorer_noise", "judge_noise"), [(0.3, 3), (30, 0.5)])

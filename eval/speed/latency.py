@@ -27,7 +27,8 @@ def respond(request):
         return completion(request, json.dumps({"ranked_document_ids": [*range(100)]}))
     if "Relevance:" in prompt:
         return completion(request, "Doc: 1, Relevance: 9")
-    return judge(request) if re.search("Passage B:", prompt) else completion(request, "[1] > [2]")
+    is_rank_gpt = re.search(r"\[\] > \[\]", prompt)
+    return completion(request, "[1] > [2]") if is_rank_gpt else judge(request)
 
 
 def measure(server, name, run, repeats=3):
@@ -54,6 +55,8 @@ def rows(server):
     query, texts = topic.query, topic.texts
     for name, run in interfaces("openai:m", query, texts):
         yield measure(server, name, run)
+    ours = Reranker("openai:m", strategy="listwise")
+    yield measure(server, "our listwise", lambda: ours.rerank(query, texts))
     mohajer = Reranker("openai:m", strategy="mohajer")
     yield measure(server, "our mohajer", lambda: mohajer.rerank(query, texts), 0)
     llm = OpenAI("gpt-4o-mini", api_base=server.url, api_key="unused")

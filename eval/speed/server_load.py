@@ -30,14 +30,14 @@ class SlowJudge(Judge):
         return Reply(Evidence((len(first) - len(second)) / 200))
 
 
-def run_server(port, url):
+def run_server(port, url, strategy):
     judge = (
         OpenAIJudge("m", base_url=url, max_concurrency=NO_LIMIT)
         if url
         else SlowJudge("slow", NO_LIMIT)
     )
     with contextlib.redirect_stdout(io.StringIO()):
-        serve(Reranker(judge), port=port)
+        serve(Reranker(judge, strategy=strategy), port=port)
 
 
 async def load(port, clients, seconds, topics):
@@ -57,11 +57,11 @@ async def load(port, clients, seconds, topics):
     return float(np.percentile(latencies, 95)), len(latencies), errors
 
 
-def measure(name, url, topics):
+def measure(url, strategy, topics):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     server = multiprocessing.get_context("spawn").Process(
-        target=run_server, args=(port, url), daemon=True
+        target=run_server, args=(port, url, strategy), daemon=True
     )
     server.start()
     for _ in range(300):
@@ -70,10 +70,11 @@ def measure(name, url, topics):
         time.sleep(0.1)
     asyncio.run(load(port, 1, 1, topics))
     alone, _, _ = asyncio.run(load(port, 1, 8, topics))
-    together, requests, errors = asyncio.run(load(port, 32, 60, topics))
+    together, requests, errors = asyncio.run(load(port, 32, 20, topics))
     server.terminate()
     return {
-        "mock": name,
+        "mock": "over HTTP" if url else "in process",
+        "strategy": strategy,
         "p95 alone, s": alone,
         "p95 of 32, s": together,
         "ratio": together / alone,
@@ -85,5 +86,5 @@ def measure(name, url, topics):
 if __name__ == "__main__":
     queries = dataset("dl23", limit=32).topics
     with MockServer(delay=DELAY, keeps_requests=False) as mock:
-        mocks = {"in process": None, "over HTTP": mock.url}
-        save("server_load", (measure(name, url, queries) for name, url in mocks.items()))
+        cases = (None, "bias-aware"), (mock.url, "bias-aware"), (mock.url, "listwise")
+        save("server_load", (measure(*case, queries) for case in cases))

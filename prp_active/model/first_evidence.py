@@ -25,12 +25,14 @@ class Weights(NamedTuple):
 
 #: The lasting worth of a standard deviation of an apt scorer's scores.
 SCORER_SHARE = 1.0
-_ALONE = Weights(*np.array([[0.3, 0.38, 0], [0.3, 0.25, 0], [0.1, 0.25, 0]]), 1.7)
+_ALONE = Weights(np.array([0.3, 0.38, 0]), np.array([0.3, 0.25, 0]), np.array([0.1, 0.25, 0]), 1.7)
 _WITH_SCORER = Weights(
-    *np.array([[0.1, 0.15, 0.8], [0.2, 0.2, 0.5], [0.1, 0.2, SCORER_SHARE]]), 0.5
+    np.array([0.1, 0.15, 0.8]), np.array([0.2, 0.2, 0.5]), np.array([0.1, 0.2, SCORER_SHARE]), 0.5
 )
 # A scorer knows nothing of a criterion, so it has to earn its say.
-_WITH_CRITERION = Weights(*np.array([[0.2, 0.25, 0.2], [0.3, 0.25, 0.5], [0.1, 0.25, 0.0]]), 1.7)
+_WITH_CRITERION = _ALONE._replace(
+    slopes=np.array([0.2, 0.25, 0.2]), slope_sds=np.array([0.3, 0.25, 0.5])
+)
 _SMOOTHING = 0.5
 _SCORER_LEAD_LOGITS = 2.2
 _LEADERS, _USUAL_LEAD = 20, 0.75

@@ -109,7 +109,8 @@ class PairSearch(PosteriorSearch):
         """By their claim on the budget: reading, ratings, the knockout, the posterior's choice."""
         reading = _distinct(self._reading())[:limit]
         owed = self._owed_ratings()[: limit - len(reading)]
-        if self._schedule.leans_on_scorer:
+        # Among verdicts, the answer is only safe once the knockout has ended.
+        if self._schedule.leans_on_scorer and not self._schedule.are_verdicts:
             limit = self._schedule.allowance_left(limit)
         required = _distinct([*reading, *self._matches()])[: max(0, limit - len(owed))]
         left = max(self._schedule.allowance_left(limit) - len(owed), len(required))

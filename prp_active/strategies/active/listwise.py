@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -86,6 +87,7 @@ class GroupSearch(PosteriorSearch):
         self._rated: set[Question] = set()
         self._contenders: knockout.Contenders = {}
         self._finals: set[frozenset[int]] = set()
+        self._times_asked: Counter[Question] = Counter()
         self._calls = self._rounds = 0
         self._is_ordered = False
 
@@ -115,6 +117,7 @@ class GroupSearch(PosteriorSearch):
                 self._rated.add(question)
             else:
                 self._showings[list(question)] += 1
+                self._times_asked[tuple(sorted(question))] += 1
         self._calls, self._rounds = self._calls + len(questions), self._rounds + 1
         return questions
 
@@ -140,6 +143,9 @@ class GroupSearch(PosteriorSearch):
         if self._size < 2 or not self._reads_all:
             return []
         unread = np.flatnonzero(~self._is_read & (self._showings < _MOST_READINGS)).tolist()
+        if self._says_nothing and not unread:
+            # An answer may have had the favoured slot by chance. Only a reversal tells.
+            return [group for group, times in self._times_asked.items() if times == 1]
         return self._dealt(unread)
 
     def _dealt(self, items: list[int]) -> list[Question]:
