@@ -14,7 +14,7 @@ from prp_active.engine import driver
 from prp_active.evaluation.metrics import per_query
 from prp_active.judges import LocalJudge
 
-QUERIES, FULL = 14, 512
+QUERIES, FULL = 8, 512
 # The most tokens of a passage, by round.
 SCHEDULES = {"full": [FULL], "short first": [96, 256, FULL]}
 

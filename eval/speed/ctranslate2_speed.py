@@ -1,5 +1,6 @@
 """A Flan-T5-large call on a CPU, beside CTranslate2's int8 at its best batch size, in turns.
 
+It needs `pip install ctranslate2`.
 `avx2` emulates a CPU without VNNI or bfloat16, by holding both sides to AVX2. CTranslate2 is given
 tokens and scores one label, while our time includes tokenising and all the labels.
 """

@@ -32,15 +32,14 @@ from prp_active.model.task import Task
 
 _OFFSET, _OFFSET_SD = -0.5, 2.0
 NOISE = 0.7
-# An answer can stand far above passages that look like it: its chance, mean and variance.
-_STANDING_OUT = 0.03, 2.0, 3.0
+# An answer can stand far above passages that look like it: by this mean and variance.
+_STANDING_OUT = 2.0, 3.0
 FIRST_STAGE_SHARE = 0.25
 _VERDICT_SCALE = 2.0
 # A scorer has its full say where the judge's worths follow it at this slope, and none at zero.
 _AGREEING_SLOPE = 0.2
 # Against a judge whose logits are wider than this, its say shrinks in proportion.
 _UNSURE_SCALE = 1.5
-_NEIGHBOURS_SHARE = 0.8
 _LOGIT_CEILING = 40.0
 _TIE_NOISE = 1.0
 _MOST_ANSWERS_FOR_SCALE = 150
@@ -76,6 +75,8 @@ class Belief:
     slope, the covariates' coefficients, and a further bias for each of `bias_sds`.
     """
 
+    _chance_to_stand_out, _neighbours_share = 0.03, 0.8
+
     def __init__(self, task: Task, model: Model, size: int, bias_sds: Sequence[float] = ()) -> None:
         self._task, self._model, self.size = task, model, size
         self._position, self._offset, self._scorer_slope = range(size, size + 3)
@@ -95,9 +96,9 @@ class Belief:
                 np.zeros((size, len(bias_sds))),
             ]
         )
-        tails = Tails(size, *_STANDING_OUT) if model.heavy_tails else NO_TAILS
+        tails = Tails(size, self._chance_to_stand_out, *_STANDING_OUT)
         prior = self._build_prior(cosines, covariates.std(0), bias_sds)
-        self._propagation = self._start_propagation(prior, tails)
+        self._propagation = self._start_propagation(prior, tails if model.heavy_tails else NO_TAILS)
         self._prior = self.posterior = self._propagation.gaussian_prior()
         self.answers: list[Answer] = []
         self._seen = Observations(
@@ -230,7 +231,7 @@ class Belief:
         doubt = min(1, self.noise / 0.5) ** 2
         logit = 1 / (self.scale if self._has_scale else _VERDICT_SCALE)
         worths = self.posterior.mean[: self.size]
-        neighbours = doubt * _NEIGHBOURS_SHARE * self._neighbours @ (worths - worths.mean())
+        neighbours = doubt * self._neighbours_share * self._neighbours @ (worths - worths.mean())
 
         share = self._model.first_stage_share
         share = task.profile.first_stage_share if share is None else share

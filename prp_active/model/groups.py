@@ -186,3 +186,9 @@ class GroupBelief(Belief):
         whitener = self._calls.whitener(self._crowding() * is_telling, 1.0 * ~is_telling)
         rows, logits = (self._calls.times(whitener, each)[is_telling] for each in (rows, logits))
         return rows, logits
+
+
+class SampledGroupBelief(GroupBelief):
+    """For a budget that shows only some candidates, which suits lists with many alike answers."""
+
+    _chance_to_stand_out, _neighbours_share = 0.008, 1.3

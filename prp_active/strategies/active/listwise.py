@@ -12,7 +12,7 @@ import numpy as np
 from prp_active.errors import check_choice
 from prp_active.evidence import Answer, Question
 from prp_active.model.belief import Model
-from prp_active.model.groups import GroupBelief
+from prp_active.model.groups import GroupBelief, SampledGroupBelief
 from prp_active.strategies.active import acquisition, group_results, knockout, ratings
 from prp_active.strategies.active.overrides import firm_wins, topological_order
 from prp_active.strategies.active.posterior import SETTLING_UPSETS, PosteriorSearch
@@ -75,8 +75,10 @@ class GroupSearch(PosteriorSearch):
     def __init__(self, strategy: Listwise, task: Task) -> None:
         affordable = 0 if task.is_budget_default else task.budget * strategy.most_shown // 2
         depth = min(task.size, max(DEFAULT_DEPTH, min(affordable, GREATEST_DEPTH)))
-        super().__init__(task, GroupBelief(task, strategy, depth, strategy.most_shown))
         self._strategy, self._usual = strategy, strategy.usual_calls(depth, task.top_n)
+        self._can_read_all = task.budget >= self._usual or depth <= strategy.most_shown
+        belief = GroupBelief if self._can_read_all else SampledGroupBelief
+        super().__init__(task, belief(task, strategy, depth, strategy.most_shown))
         self._ordering_calls, group_size = strategy.ordering(depth, task.top_n)
         self._leans_on_scorer = task.is_budget_default and task.has_apt_scorer
         is_usual = task.is_budget_default or task.budget == self._usual
@@ -94,7 +96,7 @@ class GroupSearch(PosteriorSearch):
     @property
     def _reads_all(self) -> bool:
         is_one_group = self._size <= self._strategy.most_shown
-        return is_one_group or (self._task.budget >= self._usual and not self._leans_on_scorer)
+        return is_one_group or (self._can_read_all and not self._leans_on_scorer)
 
     @property
     def _allowance(self) -> int:
