@@ -2,6 +2,7 @@
 
 import pickle
 import random
+from unittest import mock
 
 import pytest
 import torch
@@ -12,7 +13,10 @@ from support import CROSS_ENCODER, SMALL_T5, Lister, Rater, best, passages, sigm
 
 from eval.mock_server import worth
 from eval.quality.strong_judge import ALWAYS_RIGHT, haystack, hidden
+from eval.speed.interfaces import interfaces
 from prp_active import JudgeError, Profile, Reranker, calibrate
+from prp_active.cli import commands
+from prp_active.cli.parser import build_parser
 from prp_active.judges import CrossEncoder
 from prp_active.runtime.deadline import Deadline, OutOfTime
 
@@ -154,3 +158,26 @@ def test_a_profiles_share_is_used():
 
     texts = passages(30)
     assert order(100)[10:] != order(0)[10:]
+
+
+@pytest.mark.parametrize(
+    ("flags", "prior"),
+    [
+        ([], PRIOR),
+        (["--prior", "bm25"], "bm25"),
+        (["--budget", "0"], None),
+        (["--criterion", "more recent"], None),
+        (["--judge", "openai:m"], None),
+    ],
+)
+def test_the_command_line_pairs_its_default_judge_with_a_cross_encoder(flags, prior, server):
+    with mock.patch("prp_active.cli.commands.Reranker") as made:
+        commands._reranker(build_parser().parse_args(["rerank", "q", *flags]))
+    assert made.call_args.kwargs.get("prior") == prior
+
+
+@pytest.mark.parametrize("options", [{"prior": PRIOR}, {"strategy": "listwise"}], ids=str)
+def test_through_every_interface(options, server):
+    texts = [f"{text} worth={9 * (at == 1)}" for at, text in enumerate(TEXTS)]
+    for name, run in interfaces("openai:m", QUERY, texts, top_n=1, **options):
+        assert "impeller" in str(run()), name

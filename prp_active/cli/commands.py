@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from prp_active import files
 from prp_active.cli import display
+from prp_active.cli.parser import DEFAULT_JUDGE, DEFAULT_SCORER
 from prp_active.engine.cache import default_cache_path
 from prp_active.engine.candidates import check_query
 from prp_active.errors import check_count, check_not_negative
@@ -81,6 +82,10 @@ def _strategy(text: str) -> Strategy:
 def _reranker(arguments: Namespace) -> Reranker:
     strategy = _strategy(arguments.strategy or "bias-aware")
     options = _given(arguments, "budget", "seed", *_RANKING_OPTIONS)
+    is_plain = not (arguments.strategy or arguments.criterion or arguments.prompt)
+    if arguments.judge == DEFAULT_JUDGE and is_plain and arguments.budget != 0:
+        # With this judge, a cross-encoder ranks better and saves most of the calls.
+        options.setdefault("prior", DEFAULT_SCORER)
     return Reranker(_judge(arguments), strategy=strategy, **options)
 
 

@@ -9,9 +9,13 @@ from pathlib import Path
 from typing import Any
 
 DEFAULT_JUDGE = "hf:google/flan-t5-large"
+DEFAULT_SCORER = "hf:cross-encoder/ms-marco-MiniLM-L6-v2"
 _STRATEGY = "bias-aware (default), listwise, hybrid, ...; with options as in pac:m=4,direction=both"
 _BUDGET = "most calls a query; 0 needs no judge (default: from the list's length and --top-n)"
-_PRIOR = "first-stage (default), bm25 for an unordered list, none, or hf:NAME for a cross-encoder"
+_PRIOR = (
+    "first-stage, bm25 for an unordered list, none, or hf:NAME for a cross-encoder (default: "
+    f"first-stage; for rerank and serve with the default judge, {DEFAULT_SCORER})"
+)
 _DATASET = (
     'a JSON Lines log of {"query", "passages"}, a BEIR-layout folder, an ir_datasets id, or dl19'
 )
