@@ -262,7 +262,7 @@ class Dispatcher:
         if failure := self._examples.get(causes[0][0]):
             return f"{text}; {failure.advice}"
         if causes[0][0] == UNUSABLE:
-            return f"{text}; use a model that follows instructions. A prompt of yours must ask for A or B"
+            return f"{text}; use a model that follows instructions, and a prompt that names labels"
         return f"{text}; the rerank ended before they were answered"
 
     def no_evidence_error(self) -> JudgeError:
