@@ -36,8 +36,8 @@ NOISE = 0.7
 _STANDING_OUT = 2.0, 3.0
 FIRST_STAGE_SHARE = 0.25
 _VERDICT_SCALE = 2.0
-# A scorer has its full say where the judge's worths follow it at this slope, and none at zero.
-_AGREEING_SLOPE = 0.2
+# Where the judge's worths follow a scorer at these slopes, it has no say, and all of its say.
+_SCORER_SLOPES = -0.1, 0.1
 # Against a judge whose logits are wider than this, its say shrinks in proportion.
 _UNSURE_SCALE = 1.5
 _LOGIT_CEILING = 40.0
@@ -205,11 +205,11 @@ class Belief:
     @property
     def scorer_trust(self) -> float:
         """From 0 to 1: how far the judge's answers have borne the scorer out."""
-        return float(np.clip(self.posterior.mean[self._scorer_slope] / _AGREEING_SLOPE, 0, 1))
+        return float(np.interp(self.posterior.mean[self._scorer_slope], _SCORER_SLOPES, (0, 1)))
 
     @property
     def agrees_with_scorer(self) -> bool:
-        return self.scorer_trust > 0.25
+        return self.scorer_trust > 0.75
 
     def scores(self) -> Floats:
         """Each candidate's expected worth, plus what its neighbours and the first stage say.

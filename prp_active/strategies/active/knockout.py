@@ -18,6 +18,7 @@ from prp_active.strategies.active.acquisition import Counts
 
 # A win is clear if its margin is this near to the judge's widest, and sure from about 88%.
 _CLEAR_SHARE, SURE_LOGIT = 0.8, 2.0
+_SURE_BESIDE_SCORER = 5.0
 _BIAS_ERROR = 0.7
 _MOST_IN_ALL_PLAY_ALL = 4
 _LEAST_ANSWERS_TO_TELL, _SATURATED_SHARE = 5, 0.7
@@ -85,7 +86,7 @@ def contenders(belief: Belief, sure_logit: float = SURE_LOGIT) -> Contenders:
 
 def beside_scorer(belief: Belief) -> Contenders:
     """A scorer is about as good as a weak judge, so it takes a surer win to overrule one."""
-    found = contenders(belief, 2 * SURE_LOGIT)
+    found = contenders(belief, _SURE_BESIDE_SCORER)
     return {item: each for item, each in found.items() if each.surely_beaten}
 
 
