@@ -4,9 +4,6 @@ The sentence is model-labelled: the one in the relevant chunk that a cross-encod
 Run: python -m eval excerpts
 """
 
-import statistics
-import time
-
 import numpy as np
 import torch
 import transformers
@@ -57,12 +54,6 @@ def rows():
                 for topic, text, sentence in cases
             ]
             yield {"set": name, "queries": len(held), "tokens": tokens, "held": np.mean(held)}
-    seconds, judge = [], LocalJudge(MODEL)
-    for topic in dataset("scifact", limit=30).topics:
-        started = time.process_time()
-        excerpts(judge, topic.query, topic.texts, topic.texts)
-        seconds.append(time.process_time() - started)
-    yield {"set": "scifact", "queries": 30, "tokens": 128, "ms": 1000 * statistics.median(seconds)}
 
 
 if __name__ == "__main__":

@@ -42,10 +42,9 @@ SCORER = CachedCrossEncoder(CROSS_ENCODER)
 SETUPS = {
     "first stage": {"budget": 0},
     "default": {},
-    "10 calls": {"budget": 10},
+    **{f"{n} calls": {"budget": n} for n in (5, 10)},
     "listwise": {"strategy": "listwise"},
-    "listwise, 4 calls": {"strategy": "listwise", "budget": 4},
-    "listwise, 10 calls": {"strategy": "listwise", "budget": 10},
+    **{f"listwise, {n} calls": {"strategy": "listwise", "budget": n} for n in (2, 4, 10)},
     "cross-encoder": {"prior": SCORER, "budget": 0},
     "cross-encoder and judge": {"prior": SCORER},
     "mohajer": {"strategy": "mohajer"},
@@ -92,7 +91,8 @@ def rows(sets, setups, baseline="first stage", model=MODEL):
 
 
 SUITES = {
-    "dl": lambda: rows(DL, ["10 calls", "default"]),
+    "dl": lambda: rows(DL, ["10 calls"]),
+    "default": lambda: rows(DL[:1], ["default"]),
     "listwise": lambda: rows(DL, ["listwise, 4 calls", "listwise, 10 calls"]),
     "scorer": lambda: rows(
         [*DL, *RAG, Lists("cranfield")], ["cross-encoder and judge"], "cross-encoder"
@@ -101,7 +101,7 @@ SUITES = {
         HELD_OUT, ["cross-encoder", "cross-encoder and judge", "listwise", "default"]
     ),
     "chat": lambda: rows(
-        [Lists("dl19", queries=20)], ["10 calls", "listwise, 4 calls"], model=CHAT_MODEL
+        [Lists("dl19", queries=20)], ["5 calls", "listwise, 2 calls"], model=CHAT_MODEL
     ),
     "paper1": lambda: rows(DL[:1], ["mohajer", "pac"]),
 }

@@ -26,44 +26,24 @@ def headline():
     panel = "Flan-T5-large, BM25 top 100, TREC DL19 + DL20\n(our tuning sets; bars: 95% intervals)"
     names = {
         "first stage": "BM25",
-        "bias-aware": "prp-active (live)",
-        "hybrid": "prp-active, hybrid (live)",
+        "10 calls": "prp-active, pairs (live)",
+        "listwise, 4 calls": "prp-active, listwise (live)",
+        "listwise, 10 calls": "prp-active, listwise (live)",
+    }
+    pooled = {
+        r["set-up"]: r for r in read("live_dl") + read("live_listwise") if r["set"] == "pooled"
     }
     points = [
         Point(
-            panel,
-            names[row["strategy"]],
-            *(float(row[key]) for key in ("calls", "value", "low", "high")),
+            panel, name, *(float(pooled[setup][key]) for key in ("calls", "value", "low", "high"))
         )
-        for row in read("live_dl") + read("live_hybrid")
-        if row["dataset"] == "pooled"
+        for setup, name in names.items()
     ]
     points += [
         Point(panel, f"{name} (published)", calls, (43 * dl19 + 54 * dl20) / 97)
         for name, (calls, dl19, dl20) in PUBLISHED.items()
     ]
     draw_curves(points, "nDCG@10 over the 97 queries", RESULTS / "quality_per_call.png")
-
-
-def against_mohajer():
-    rows = read("against_mohajer_quality")
-    fusions = [row for row in rows if "first stage" in row["strategy"]]
-    best_fusion = max(fusions, key=lambda row: float(row["value"]))
-    points = []
-    for unit in ("calls", "tokens", "rounds"):
-        panel = f"Live, DL19, by {unit} (bars: 95% intervals)"
-        points += [
-            Point(
-                panel,
-                row["strategy"],
-                *(float(row[key]) for key in (unit, "value", "low", "high")),
-                unit,
-            )
-            for row in rows
-            if row not in fusions or row is best_fusion
-        ]
-        points.append(Point(panel, "BM25", 0, BM25_DL19))
-    draw_curves(points, "nDCG@10", RESULTS / "against_mohajer.png")
 
 
 def curves():
@@ -73,7 +53,7 @@ def curves():
         points += [
             Point(panel, row["strategy"], float(row["calls"]), float(row["ndcg"]))
             for row in read("simulated_curves")
-            if row["direction"] == direction or row["strategy"] == "bias-aware"
+            if row["direction"] == direction
         ]
         points.append(Point(panel, "BM25", 0, (BM25_DL19 + BM25_DL20) / 2))
     draw_curves(points, "nDCG@10, DL19 and DL20", RESULTS / "simulated_curves.png")
@@ -81,5 +61,4 @@ def curves():
 
 if __name__ == "__main__":
     headline()
-    against_mohajer()
     curves()

@@ -89,9 +89,6 @@ def paper1():
 
 
 def curves():
-    for budget in (10, 20, 30, 50, 100):
-        row = figures(budget, [FLAN], seeds=range(1))
-        yield {"strategy": "bias-aware", "direction": "random", **row}
     for direction, name in product(("random", "both"), SORTS):
         for budget in (50, 100, 200, 300, 500):
             row = figures(

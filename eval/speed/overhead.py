@@ -10,10 +10,12 @@ from itertools import product
 
 from fastapi.testclient import TestClient
 
-from eval.common import dataset, save
+from eval.common import MODEL, dataset, save
 from eval.mock_server import MockServer
+from eval.quality.excerpts import excerpts
 from eval.speed.interfaces import interfaces
 from prp_active import Reranker
+from prp_active.judges import LocalJudge
 from prp_active.server import create_app
 
 SIZES = 10, 100, 1000
@@ -66,6 +68,17 @@ def endpoint(client, query, texts):
     ).raise_for_status()
 
 
+def excerpting():
+    """SciFact's 100 candidates, cut to 128 of Flan-T5's tokens."""
+    judge, topics = LocalJudge(MODEL), iter(dataset("scifact", limit=31).topics)
+
+    def run():
+        topic = next(topics)
+        excerpts(judge, topic.query, topic.texts, topic.texts)
+
+    return {"set-up": "excerpts alone", "candidates": 100, **medians(run, 30)}
+
+
 def rows():
     topics = dataset("dl23").topics + dataset("scifact").topics
     query, pool = topics[0].query, [*dict.fromkeys(text for each in topics for text in each.texts)]
@@ -85,6 +98,7 @@ def rows():
         run()
         yield row | {"peak MB": round(tracemalloc.get_traced_memory()[1] / 1e6)}
         tracemalloc.stop()
+    yield excerpting()
 
 
 if __name__ == "__main__":
