@@ -1,4 +1,4 @@
-"""How often an excerpt holds the answer's sentence, and what excerpting costs.
+"""How often an excerpt holds the answer's sentence.
 
 The sentence is model-labelled: the one in the relevant chunk that a cross-encoder scores highest.
 Run: python -m eval excerpts
