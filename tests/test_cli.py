@@ -7,7 +7,7 @@ from pathlib import Path
 
 import ir_measures
 import pytest
-from support import best, passages
+from support import CROSS_ENCODER, best, passages
 
 from eval.mock_server import error, judge
 from prp_active import Profile, Reranker
@@ -16,7 +16,7 @@ from prp_active.cli.commands import _alternatives, _strategy
 from prp_active.errors import needs_extra
 
 TEXTS = passages(8)
-CROSS_ENCODER = "hf:cross-encoder/ms-marco-MiniLM-L6-v2"
+SCORER = f"hf:{CROSS_ENCODER}"
 
 
 def run(*arguments):
@@ -156,7 +156,7 @@ def test_budget_0_loads_no_model(folder, capsys):
 
 def test_a_cross_encoder_needs_no_judge(capsys):
     Path("p.txt").write_text("Cats purr.\nA pump moves water by pressure.\nIt rains.")
-    alone = "--prior", CROSS_ENCODER, "--budget", "0", "--judge", "hf:./absent", "--cache", "a.db"
+    alone = "--prior", SCORER, "--budget", "0", "--judge", "hf:./absent", "--cache", "a.db"
     assert main(["rerank", "How does a pump move water?", "p.txt", "--json", *alone]) == 0
     first, *others = json.loads(capsys.readouterr().out)["hits"]
     assert first["index"] == 1
@@ -164,10 +164,10 @@ def test_a_cross_encoder_needs_no_judge(capsys):
 
 
 def test_a_cross_encoder_in_eval_and_calibrate(server, folder, capsys):
-    given = folder, "--run", folder / "first.run", "--prior", CROSS_ENCODER
+    given = folder, "--run", folder / "first.run", "--prior", SCORER
     assert run("calibrate", *given, "--pairs", 20) == 0
     assert "Scorer" in capsys.readouterr().out
-    assert run("eval", *given, "--limit", 2, "--alternatives", CROSS_ENCODER, "--json") == 0
+    assert run("eval", *given, "--limit", 2, "--alternatives", SCORER, "--json") == 0
     _, alone, ours = json.loads(capsys.readouterr().out)
     assert alone["strategy"] == ours["baseline"] == "ms-marco-MiniLM-L6-v2 alone"
 

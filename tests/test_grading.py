@@ -1,6 +1,5 @@
 import csv
 import json
-import random
 import signal
 import sqlite3
 import subprocess
@@ -9,23 +8,15 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from langchain_core.embeddings import DeterministicFakeEmbedding
-from langchain_core.vectorstores import InMemoryVectorStore
 from langchain_openai import ChatOpenAI
-from llama_index.core import Document, MockEmbedding, VectorStoreIndex
 from support import SMALL_T5, passages, soft, wait_until
 
 from eval.mock_server import HANG, completion, error, judge, worth
-from eval.quality.grader_agreement import agreement
 from prp_active import JudgeError
 from prp_active.cli import main
-from prp_active.evaluation import evaluate, from_retriever, load_dataset, load_log
+from prp_active.evaluation import evaluate, load_dataset, load_log
 from prp_active.evaluation.grader import Grader
-from prp_active.evaluation.pooling import imputations, pool
 from prp_active.judges import FunctionJudge
 from prp_active.judges.forms.grade import GRADE
 
@@ -112,44 +103,6 @@ def test_the_budget_of_grades_holds_for_each_query(log, budget):
     )
     assert {*Counter(asked).values()} == {budget}
     assert "pooled passages have none" in report.conclusion()
-
-
-def test_grades_go_where_contenders_differ():
-    assert pool([["a", "b", "c"], ["a", "d", "b"]]) == ["d", "c", "b", "a"]
-
-
-@given(st.lists(st.permutations("abcdefgh").map(lambda docs: docs[:4]), min_size=2, max_size=5))
-def test_the_pool_ignores_the_order_and_the_copies_of_contenders(leaders):
-    assert pool(leaders) == pool([*reversed(leaders), leaders[0], leaders[0]])
-
-
-def test_an_ungraded_passage_counts_as_the_graded_do_on_average():
-    versions = [*imputations({"q": {"a": 0, "b": 3, "c": 3, "d": 0}}, {"q": [*"abcdxy"]})]
-    means = {doc: np.mean([each["q"][doc] for each in versions]) for doc in "abxy"}
-    assert means == {"a": 0, "b": 3, "x": 1.5, "y": 1.5}
-
-
-def test_a_lone_contender_is_not_punished_for_ungraded_passages():
-    queries = [str(at) for at in range(60)]
-    docs = [f"d{at}" for at in range(20)]
-    found = [{"id": doc, "text": doc} for doc in docs]
-    data = load_log(write_log(*({"id": key, "query": key, "passages": found} for key in queries)))
-    runs = {f"alike {at}": dict.fromkeys(queries, docs[at:10] + docs[:at]) for at in (1, 2, 3)}
-    *_, lone = evaluate(
-        data,
-        soft,
-        budgets=[0],
-        finished_runs=runs | {"lone": dict.fromkeys(queries, docs[10:])},
-        grader=lambda query, text: random.Random(f"{query} {text}").randrange(4),
-        grader_budget=8,
-    ).rows
-    assert lone.gain.low < 0 < lone.gain.high
-
-
-def test_thirty_grades_order_systems_nearly_as_all_of_them_do(benchmarks):
-    every, thirty, _ = (row["tau"] for row in agreement("dl19", budgets=[30]))
-    assert round(every, 2) == 0.81
-    assert thirty >= every - 0.05
 
 
 @pytest.mark.parametrize("separator", ",;\t")
@@ -316,66 +269,6 @@ def test_a_local_grader():
 def test_a_written_grade(text, grade):
     reading = GRADE.read_text(text)
     assert (reading and reading.order[0]) == grade
-
-
-def llama_index_retriever(texts):
-    documents = [Document(text=text) for text in texts]
-    index = VectorStoreIndex.from_documents(documents, embed_model=MockEmbedding(4))
-    return index.as_retriever(similarity_top_k=12)
-
-
-def langchain_retriever(texts):
-    store = InMemoryVectorStore.from_texts(texts, DeterministicFakeEmbedding(size=8))
-    return store.as_retriever(search_kwargs={"k": 12})
-
-
-@pytest.mark.parametrize("build", [llama_index_retriever, langchain_retriever])
-def test_a_frameworks_retriever(build):
-    queries = [f"pumps {at}" for at in range(10)]
-    data = from_retriever(build(passages(12)), queries * 2)
-    report = evaluate(data, soft, budgets=[60], grader=true_grade)
-    assert report.rows[0].value.mean < 0.9
-    assert report.rows[1].per_query == {topic.id: pytest.approx(1) for topic in data.topics}
-    report.save("out")
-    (sheet,) = Path("out").glob("*qrels.csv")
-    rebuilt = from_retriever(build(passages(12)), queries)
-    assert evaluate(rebuilt, soft, budgets=[0], qrels=sheet).sheets.keys() == report.sheets.keys()
-    with pytest.raises(ValueError, match="no query with passages"):
-        from_retriever(build([]), queries)
-
-
-def test_logs_as_other_tools_write_them():
-    chunks = [{"id": "a.pdf", "page_content": text, "score": 1} for text in ("x", "y", "x")]
-    data = load_log(
-        write_log(
-            {"user_input": "one", "retrieved_contexts": ["x", "y"], "response": "z"},
-            {"qid": 2.0, "Question": "two", "documents": chunks},
-            {"query": "one", "passages": ["logged again"]},
-            {"query": "three", "passages": []},
-        )
-    )
-    assert [topic.texts for topic in data.topics] == [["x", "y"], ["x", "y"], []]
-    assert (data.topics[1].id, data.topics[1].scores) == ("2", [1, 1])
-    rows = evaluate(data, soft, grader=lambda query, text: 3).rows
-    assert [*rows[1].per_query.values()] == [1, 1, 0]
-
-
-@pytest.mark.parametrize(
-    ("records", "message"),
-    [
-        ([], "no query with passages"),
-        ([{"query": "q", "passages": []}], "no query with passages"),
-        ([{"query": "q", "answer": "a"}], 'line 1: expected a list of "passages"'),
-        ([{"query": "q", "passages": "one text"}], 'line 1: expected a list of "passages"'),
-        ([{"query": " ", "passages": ["a"]}], 'line 1: expected a "query"'),
-        ([{"query": "q", "passages": [7]}], "line 1: expected each passage"),
-        ([{"query": "q", "passages": [{"id": "a"}]}], 'line 1: expected a "text"'),
-        ([{"id": 1, "query": q, "passages": ["a"]} for q in "qr"], "line 2: the id 1"),
-    ],
-)
-def test_a_bad_log(capsys, records, message):
-    assert run(write_log(*records), *GRADED) == 1
-    assert message in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

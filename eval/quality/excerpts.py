@@ -8,13 +8,11 @@ import numpy as np
 import torch
 import transformers
 
-from eval.common import MODEL, dataset, save
+from eval.common import CROSS_ENCODER, MODEL, dataset, save
 from prp_active.features.boilerplate import Boilerplate
 from prp_active.features.text import sentences
 from prp_active.judges import LocalJudge
 from prp_active.judges.base import Setting
-
-LABELLER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 
 def excerpts(judge, query, texts, candidates):
@@ -25,8 +23,8 @@ def excerpts(judge, query, texts, candidates):
 @torch.inference_mode()
 def answers(name):
     """Each query that has an answer among its top 50, that chunk, and its best sentence."""
-    tokenizer = transformers.AutoTokenizer.from_pretrained(LABELLER)
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(LABELLER).eval()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(CROSS_ENCODER)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(CROSS_ENCODER).eval()
     data = dataset(name, depth=50)
     for topic in data.topics:
         grades = [data.qrels[topic.id].get(doc, 0) for doc in topic.doc_ids]

@@ -46,3 +46,8 @@ def estimate_tokens(text: str) -> int:
 
 def with_metadata(text: str, metadata: str) -> str:
     return f"{metadata}\n\n{text}" if metadata and text.strip() else text
+
+
+def well_formed(text: str) -> str:
+    """Without lone surrogates, which tokenizers refuse."""
+    return text.encode(errors="replace").decode()

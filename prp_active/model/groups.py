@@ -8,7 +8,7 @@ way the offset cancels, and two contrasts that have a slot in common share its n
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 import numpy as np
@@ -41,16 +41,19 @@ class Calls:
     """Which contrasts came from one call, padded to one count so that all are solved at once."""
 
     def __init__(self) -> None:
-        self._signs: list[Floats] = []
+        self._blocks: list[Floats] = []
 
-    def add(self, signs: Floats) -> None:
-        """A row for each of the call's contrasts, with +1 and -1 at its slots."""
-        self._signs.append(signs / np.linalg.norm(signs, axis=1, keepdims=True))
-        counts = np.array([*map(len, self._signs)])
-        self._is_real = np.arange(counts.max()) < counts[:, None]
-        self._correlations = np.zeros((len(counts), counts.max(), counts.max()))
-        for block, each in zip(self._correlations, self._signs, strict=True):
-            block[: len(each), : len(each)] = each @ each.T
+    def extend(self, calls: Iterable[Floats]) -> None:
+        """Each has a row for each of its contrasts, with +1 and -1 at that contrast's slots."""
+        for signs in calls:
+            units = signs / np.linalg.norm(signs, axis=1, keepdims=True)
+            self._blocks.append(units @ units.T)
+        counts = np.array([*map(len, self._blocks)], dtype=int)
+        most = counts.max(initial=0)
+        self._is_real = np.arange(most) < counts[:, None]
+        self._correlations = np.zeros((len(counts), most, most))
+        for padded, block in zip(self._correlations, self._blocks, strict=True):
+            padded[: len(block), : len(block)] = block
 
     def whitener(self, noises: Floats, variances: Floats) -> Floats:
         """For each call W, where W'W inverts its noise's covariance plus a diagonal of these."""
@@ -119,6 +122,13 @@ def _slot_features(size: int, slots: int) -> Floats:
     return np.column_stack([along, -4 * along**2, np.eye(size, slots)])
 
 
+def _signs(call: Question, contrasts: Collection[Answer]) -> Floats:
+    signs = np.zeros((len(contrasts), len(call)))
+    for row, answer in zip(signs, contrasts, strict=True):
+        row[[*map(call.index, answer.shown)]] = (1, -1)[: len(answer.shown)]
+    return signs
+
+
 class GroupBelief(Belief):
     def __init__(self, task: Task, model: Model, size: int, slots: int) -> None:
         self._calls, self._slots = Calls(), slots
@@ -136,12 +146,9 @@ class GroupBelief(Belief):
             # A call that is shown again as it was has the same noise, and adds nothing.
             if answer.evidence and (call := answer.group or answer.shown) not in self._heard:
                 by_call.setdefault(call, {})[answer] = None
-        for call, contrasts in by_call.items():
-            self._heard.add(call)
-            signs = np.zeros((len(contrasts), len(call)))
-            for row, answer in zip(signs, contrasts, strict=True):
-                row[[*map(call.index, answer.shown)]] = (1, -1)[: len(answer.shown)]
-            self._calls.add(signs)
+        self._heard.update(by_call)
+        self._calls.extend(_signs(call, contrasts) for call, contrasts in by_call.items())
+        for contrasts in by_call.values():
             self._note_list(contrasts)
         super().update([answer for contrasts in by_call.values() for answer in contrasts])
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import unicodedata
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prp_active import runtime
@@ -43,7 +42,7 @@ class LocalJudge(PromptJudge):
         check_count("passage_tokens", passage_tokens, _LEAST_PASSAGE_TOKENS)
         check_choice("precision", precision, PRECISIONS)
         self.passage_tokens = passage_tokens
-        self._source = (str(Path(model).expanduser()) if model[:1] == "~" else model, device)
+        self._source = model, device
         self._precision = precision
 
     @property

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prp_active import runtime
@@ -27,8 +26,7 @@ class CrossEncoder:
         if not model.strip():
             raise ValueError('name the cross-encoder: prior="hf:NAME_OR_FOLDER"')
         self.name = f"hf:{model}"
-        folder = str(Path(model).expanduser()) if model[:1] == "~" else model
-        self._source = folder, device, precision
+        self._source = model, device, precision
 
     def __repr__(self) -> str:
         return f"CrossEncoder({self.name!r})"

@@ -46,6 +46,7 @@ def shared(
     load: Callable[[str, str, str], _Model], name: str, device: str, precision: str, kind: str
 ) -> _Model:
     """Whatever uses the same model uses one copy of its weights."""
+    name = str(Path(name).expanduser()) if name[:1] == "~" else name
     with runtime.resource(LocalModel, "loading", threading.Lock):
         model: _Model | None = _loaded.get(key := (load, name, device, precision))
         if model is None:

@@ -11,6 +11,7 @@ import torch
 import transformers
 from torch.nn.utils.rnn import pad_sequence
 
+from prp_active.features.text import well_formed
 from prp_active.judges.local.model import best_device, best_precision, quick_attention, shared
 from prp_active.runtime.deadline import Deadline
 
@@ -75,8 +76,8 @@ class ScoringModel:
     def _encode(self, query: str, texts: Sequence[str]) -> Any:
         most = _CHARACTERS_A_TOKEN * self._context
         return self._tokenizer(
-            [_well_formed(query[-most:])] * len(texts),
-            [_well_formed(text[:most]) for text in texts],
+            [well_formed(query[-most:])] * len(texts),
+            [well_formed(text[:most]) for text in texts],
             truncation=True,
             max_length=self._context,
             # Text that spells a control token stays text.
@@ -111,8 +112,3 @@ class ScoringModel:
         padded = pad_sequence([*map(torch.tensor, rows)], True, filler)
         extra = min(-padded.shape[1] % _WIDTH_STEP, self._context - padded.shape[1])
         return torch.nn.functional.pad(padded, (0, extra), value=filler).to(self.device)
-
-
-def _well_formed(text: str) -> str:
-    """Without lone surrogates, which tokenizers refuse."""
-    return text.encode(errors="replace").decode()

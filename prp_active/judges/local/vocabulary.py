@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from prp_active.errors import JudgeError
+from prp_active.features.text import well_formed
 from prp_active.judges.forms import COMPARISON, RATING, Form
 
 # T5 has relative positions, and Flan-T5 was tuned on inputs of this length.
@@ -67,7 +68,7 @@ class Vocabulary:
 
     def count_tokens(self, text: str) -> int:
         # An excerpt counts many short pieces, and the wrapper would double the time of each.
-        encodable = text.encode(errors="replace").decode()
+        encodable = well_formed(text)
         with self._lock:
             return len(self._backend.encode(encodable, add_special_tokens=False))
 
