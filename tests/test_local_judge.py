@@ -196,6 +196,8 @@ def test_pickles_without_weights(t5):
 def test_a_model_that_cannot_be_loaded(tmp_path):
     with pytest.raises(JudgeError, match=r"(?s)cannot load.*a folder, or a name"):
         Reranker(f"hf:{tmp_path}")
+    with pytest.raises(JudgeError, match="No such file or directory"):
+        Reranker(f"hf:{tmp_path}/missing")
     assert Reranker(f"hf:{tmp_path}", budget=0).rerank(QUERY, TEXTS).calls == 0
 
 

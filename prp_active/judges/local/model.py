@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import logging
 import math
 import platform
 import threading
@@ -36,6 +37,10 @@ Forward = Callable[[Sequence[Sequence[int]], Sequence[int], Sequence[int]], Tens
 _CPU_BATCH, _ACCELERATOR_BATCH = 20, 32
 _loaded: WeakValueDictionary[tuple[object, ...], Any] = WeakValueDictionary()
 _Model = TypeVar("_Model")
+# Flan-T5's checkpoints are untied and load rightly, but transformers tells users to edit them.
+logging.getLogger("transformers.modeling_utils").addFilter(
+    lambda record: "so we will NOT tie them" not in record.getMessage()
+)
 
 
 def shared_model(name: str, device: str, precision: str) -> LocalModel:
@@ -51,6 +56,8 @@ def shared(
         model: _Model | None = _loaded.get(key := (load, name, device, precision))
         if model is None:
             try:
+                if Path(name).is_absolute() or name.startswith("."):
+                    Path(name).stat()  # The hub's client would call it a malformed name.
                 model = _loaded[key] = load(name, device, precision)
             except Exception as error:
                 raise JudgeError(
