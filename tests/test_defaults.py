@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import Rater, Recorder, best, passages, sigmoid, soft, verdict
+from support import Lister, Rater, Recorder, best, passages, sigmoid, soft, verdict
 
 from eval.mock_server import completion, worth
 from eval.quality import rag_lists
@@ -90,6 +90,22 @@ def test_a_flat_first_stage_yields_to_a_strong_judge():
 @pytest.mark.parametrize("case", rag_lists.TUNING, ids=lambda case: case[0])
 def test_the_recorded_weak_judge_does_no_harm(case, benchmarks):
     assert rag_lists.replayed(case, "probabilities")["gain"] > -0.02
+
+
+@pytest.mark.parametrize("setting", ["verdicts", "lists"])
+def test_a_weak_judge_that_hides_its_doubt_does_little_harm(setting, benchmarks):
+    assert rag_lists.replayed(rag_lists.TUNING[1], setting, seeds=[0, 1])["gain"] > -0.07
+
+
+@pytest.mark.parametrize("strategy", ["bias-aware", "listwise"])
+@pytest.mark.parametrize("is_relevant", [True, False])
+def test_a_winner_passes_a_decisive_first_stage_unless_it_is_rejected(strategy, is_relevant):
+    judge = Lister(verdict)
+    judge.relevance = lambda query, text: float(is_relevant and worth(text) == 19)
+    texts = sorted(passages(20), key=lambda text: worth(text) != 18)
+    reranker = Reranker(judge, 5, strategy=strategy)
+    first = reranker.rerank("q", texts, [90, *np.linspace(9, 8, 19)]).order[0]
+    assert worth(texts[first]) == (19 if is_relevant else 18)
 
 
 class VerdictRater:

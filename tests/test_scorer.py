@@ -100,6 +100,19 @@ def test_the_default_budget_shrinks_and_is_foreseen(strategy, calls):
     assert reranker.rerank("q", passages(100)).calls == calls
 
 
+@pytest.mark.parametrize(("sureness", "reads_on"), [(8, True), (0.5, False)])
+def test_a_sure_judge_that_rejects_the_scorers_leaders_reads_the_rest(sureness, reads_on):
+    def felt(text):
+        return 4 if "ANSWER" in text else worth(text) / 30 - 4
+
+    judge = Rater(lambda query, first, second: sigmoid(sureness * (felt(first) - felt(second))))
+    judge.relevance = lambda query, text: sigmoid(sureness * felt(text))
+    texts = [*passages(99), "ANSWER worth=-9"]
+    result = Reranker(judge, 5, prior=noisy).rerank("q", texts)
+    assert (result.order[0] == 99, result.hits[0].score > 0.9) == (reads_on, reads_on)
+    assert (result.calls > 15, not result.unseen) == (reads_on, reads_on)
+
+
 def test_the_first_stage_still_counts():
     def level(query, texts):
         return [float("worth=0" not in text) for text in texts]

@@ -3,6 +3,7 @@
     python -m eval rag_lists live      # about 5,700 calls
     python -m eval rag_lists record    # about 6,500 calls, once
     python -m eval rag_lists replay    # that recording, in seconds
+    python -m eval rag_lists scorer    # the same, with the cross-encoder as the prior
 
 The recording is model-labelled and holds no text: a query, places in BM25's list, and a logit.
 """
@@ -17,6 +18,7 @@ import numpy as np
 from scipy.special import expit
 
 from eval.common import MODEL, RESULTS, answer_cache, dataset, run_suite, with_gain
+from eval.quality.live import SCORER
 from prp_active import Reranker
 from prp_active.engine.asking import compare
 from prp_active.evaluation.metrics import per_query
@@ -132,14 +134,15 @@ def recording():
     return found
 
 
-def replayed(case, setting, seeds=SEEDS):
+def replayed(case, setting, seeds=SEEDS, prior="first-stage"):
     recorded = recording()
 
     def rerank(topic, top_n, seed):
         judge = Replayed(topic, recorded[topic.id], seed, setting in ("verdicts", "lists"))
         scores = None if setting == "order only" else topic.scores
         strategy = "listwise" if setting == "lists" else "bias-aware"
-        return Reranker(judge, top_n, None, strategy, seed).rerank(topic.query, topic.texts, scores)
+        reranker = Reranker(judge, top_n, None, strategy, seed, prior=prior)
+        return reranker.rerank(topic.query, topic.texts, scores)
 
     return {"setting": setting, **measured(*case, rerank, seeds)}
 
@@ -149,7 +152,12 @@ def replay():
     return (replayed(case, setting) for setting, case in product(settings, TUNING))
 
 
-SUITES = {"live": live, "record": record, "replay": replay}
+def scorer():
+    settings = "probabilities", "verdicts", "lists"
+    return (replayed(case, setting, prior=SCORER) for setting, case in product(settings, TUNING))
+
+
+SUITES = {"live": live, "record": record, "replay": replay, "scorer": scorer}
 
 if __name__ == "__main__":
     run_suite("rag_lists", SUITES)

@@ -8,22 +8,34 @@ from scipy.special import expit
 
 from eval.common import run_suite
 from eval.quality import replay as tool
+from eval.quality.live import SCORER
 from prp_active import Reranker
 
 TOPICS = ["valves", "seals", "motors", "paint", "shipping", "prices", "filters"]
 
 
-def replay():
+def kept(cases, strategy, verdicts, **options):
     """The share of the judge's gain that is kept on real RAG lists, all of them tuning sets."""
+    found = [tool.measure(c, strategy=strategy, verdicts_only=verdicts, **options) for c in cases]
+    means = tool.Outcome(*np.mean(found, 0).tolist())
+    row = {"strategy": strategy, "verdicts": verdicts}
+    row |= {name: getattr(means, name) for name in ("kept", "calls", "rounds", "reads")}
+    return row | {"least kept": float(min(each.kept for each in found))}
+
+
+def replay():
     for strategy, verdicts in [
         *product(("bias-aware", "hybrid"), (False, True)),
         *product(("listwise", "sliding-window", "mohajer"), [True]),
     ]:
-        found = [tool.measure(one, strategy=strategy, verdicts_only=verdicts) for one in tool.CASES]
-        means = tool.Outcome(*np.mean(found, 0).tolist())
-        row = {"strategy": strategy, "verdicts": verdicts}
-        row |= {name: getattr(means, name) for name in ("kept", "calls", "rounds", "reads")}
-        yield row | {"least kept": float(min(each.kept for each in found))}
+        yield kept(tool.CASES, strategy, verdicts)
+
+
+def scorer():
+    """The short lists, with the real cross-encoder as the prior."""
+    short = [case for case in tool.CASES if case.depth < 100]
+    for setting in ("bias-aware", False), ("bias-aware", True), ("listwise", True):
+        yield kept(short, *setting, queries=50, prior=SCORER)
 
 
 def haystack(size, place, near_copies=0):
@@ -78,7 +90,7 @@ def only_answer():
         yield row | {"returned": float(np.mean(ranks < top_n)), "first": float(np.mean(ranks == 0))}
 
 
-SUITES = {"replay": replay, "only_answer": only_answer}
+SUITES = {"replay": replay, "scorer": scorer, "only_answer": only_answer}
 
 if __name__ == "__main__":
     run_suite("strong_judge", SUITES)

@@ -208,8 +208,19 @@ class Belief:
         return float(np.interp(self.posterior.mean[self._scorer_slope], _SCORER_SLOPES, (0, 1)))
 
     @property
-    def agrees_with_scorer(self) -> bool:
-        return self.scorer_trust > 0.75
+    def rejections(self) -> dict[int, bool]:
+        """For each rated candidate, whether the judge called it irrelevant."""
+        return {a.shown[0]: a.evidence.lean < 0 for a in self.answers if a.is_rating and a.evidence}
+
+    @property
+    def rejects_leaders(self) -> bool:
+        return {*self.rejections.values()} == {True}
+
+    @property
+    def scorer_suffices(self) -> bool:
+        """Not if the judge seeks something else, or is sure and finds no answer in its leaders."""
+        is_sure = self.scale > _UNSURE_SCALE
+        return self.scorer_trust > 0.75 and not (is_sure and self.rejects_leaders)
 
     def scores(self) -> Floats:
         """Each candidate's expected worth, plus what its neighbours and the first stage say.

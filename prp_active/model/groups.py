@@ -33,8 +33,10 @@ _CROWDING = 1.2
 # A ranked list follows its values exactly, but propagation is steadier with a soft edge.
 _EDGE = 0.05
 # How often a judge's lists put two passages in the same order again: by chance, and where it is
-# trusted. Then the factors on the first stage's share and on its lead, at those two ends.
-_REPEATABILITY, _SHARE_FACTOR, _LEAD_FACTOR = (0.5, 0.62), (1.05, 0.73), (1.2, 0.35)
+# trusted. Then the factors on the first stage's share at those two ends.
+_REPEATABILITY, _SHARE_FACTOR = (0.5, 0.62), (1.05, 0.73)
+# The factor on its lead, where a trusted judge rejects none of the leaders, some, and all.
+_LEAD_FACTORS = 0.35, 0.55, 1.2
 
 
 class Calls:
@@ -161,15 +163,19 @@ class GroupBelief(Belief):
                 self._listed_above[above[loser], loser] += 1
 
     def _distrust(self) -> tuple[float, float]:
-        """Lists have no logits to learn the noise from, but a weak judge contradicts itself."""
+        """Lists have no logits to learn the noise from, but a weak judge contradicts itself.
+
+        And its order among passages that it calls irrelevant is worth little, however consistent.
+        """
         wins = self._listed_above
         if not wins.any():
             return super()._distrust()
         same, opposite = (wins * (wins - 1)).sum(), (wins * wins.T).sum()
         repeatability = (same + 3) / (same + opposite + 5)
+        lead_factor = _LEAD_FACTORS[any(self.rejections.values()) + self.rejects_leaders]
         return (
             float(np.interp(repeatability, _REPEATABILITY, _SHARE_FACTOR)),
-            float(np.interp(repeatability, _REPEATABILITY, _LEAD_FACTOR)),
+            float(np.interp(repeatability, _REPEATABILITY, (_LEAD_FACTORS[-1], lead_factor))),
         )
 
     def _row_of(self, answer: Answer) -> Floats:

@@ -20,12 +20,7 @@ from prp_active.model.arrays import Floats
 from prp_active.model.belief import Belief, Model
 from prp_active.result import Attribution
 from prp_active.strategies.active import acquisition, knockout, ratings, schedule
-from prp_active.strategies.active.overrides import (
-    LEAST_LOOPS,
-    firm_wins,
-    says_nothing,
-    topological_order,
-)
+from prp_active.strategies.active.overrides import LEAST_LOOPS, firm_wins, says_nothing
 from prp_active.strategies.active.posterior import SETTLING_UPSETS, PosteriorSearch
 from prp_active.strategies.base import Search, Strategy, Task
 
@@ -208,8 +203,9 @@ class PairSearch(PosteriorSearch):
     def tell(self, answers: Sequence[Answer]) -> None:
         self._learn(answers)
         belief = self.belief
-        if not belief.agrees_with_scorer:
+        if self._schedule.leans_on_scorer and not belief.scorer_suffices:
             self._schedule.stop_leaning()
+            self._to_rate = None
         if self._schedule.leans_on_scorer:
             self._contenders = knockout.beside_scorer(belief)
             self._schedule.are_verdicts = belief.verdict_share > 0.5
@@ -221,9 +217,7 @@ class PairSearch(PosteriorSearch):
         self._order = self._by_score = self._ordered_by_score()
         is_overridden = self._strategy.likelihood != "logistic" and not self._strategy.count_wins
         if is_overridden and not self._says_nothing:
-            by_verdicts = self._schedule.are_verdicts
-            order = knockout.promoted(self._order, self._contenders, self._top_n, by_verdicts)
-            self._order = topological_order(order, self._firm_wins)
+            self._overrule(self._contenders, self._schedule.are_verdicts)
 
     def _ordered_by_score(self) -> list[int]:
         if not self._strategy.count_wins or self._says_nothing:

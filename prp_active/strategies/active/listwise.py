@@ -14,7 +14,7 @@ from prp_active.evidence import Answer, Question
 from prp_active.model.belief import Model
 from prp_active.model.groups import GroupBelief, SampledGroupBelief
 from prp_active.strategies.active import acquisition, group_results, knockout, ratings
-from prp_active.strategies.active.overrides import firm_wins, topological_order
+from prp_active.strategies.active.overrides import firm_wins
 from prp_active.strategies.active.posterior import SETTLING_UPSETS, PosteriorSearch
 from prp_active.strategies.active.schedule import DEFAULT_DEPTH, GREATEST_DEPTH, scorers_leaders
 from prp_active.strategies.base import GroupStrategy, Search, Task
@@ -206,7 +206,7 @@ class GroupSearch(PosteriorSearch):
     def tell(self, answers: Sequence[Answer]) -> None:
         self._learn(answers)
         belief = self.belief
-        self._leans_on_scorer &= belief.agrees_with_scorer
+        self._leans_on_scorer &= belief.scorer_suffices
         outcomes = group_results.outcomes(belief)
         if self._reads_all:
             self._contenders = group_results.contenders(outcomes)
@@ -214,5 +214,4 @@ class GroupSearch(PosteriorSearch):
         self._firm_wins = firm_wins(belief, _LEAST_LOOPS)
         self._order = self._by_score = self._ordered_by_score()
         if not self._says_nothing:
-            order = knockout.promoted(self._order, self._contenders, self._top_n, False)
-            self._order = topological_order(order, self._firm_wins)
+            self._overrule(self._contenders, by_verdicts=False)

@@ -13,8 +13,8 @@ from prp_active.evidence import Answer, Evidence
 from prp_active.model.arrays import Indexes
 from prp_active.model.belief import Belief
 from prp_active.result import Attribution
-from prp_active.strategies.active import acquisition, ratings
-from prp_active.strategies.active.overrides import Win, transitive_closure
+from prp_active.strategies.active import acquisition, knockout, ratings
+from prp_active.strategies.active.overrides import Win, topological_order, transitive_closure
 from prp_active.strategies.base import Ranking, Search, Task
 
 #: With fewer upsets than this expected among the top's neighbours, the order is settled.
@@ -44,6 +44,14 @@ class PosteriorSearch(Search):
         if not self.belief.answers or self._says_nothing:
             return list(range(self._size))
         return list(np.argsort(-self.belief.scores(), kind="stable").tolist())
+
+    def _overrule(self, contenders: knockout.Contenders, by_verdicts: bool) -> None:
+        """Clear wins outrank the scores, unless the judge itself calls the winner irrelevant."""
+        rejected = {item for item, is_rejected in self.belief.rejections.items() if is_rejected}
+        self._firm_wins = {win for win in self._firm_wins if win[0] not in rejected}
+        winners = {item: each for item, each in contenders.items() if item not in rejected}
+        order = knockout.promoted(self._by_score, winners, self._top_n, by_verdicts)
+        self._order = topological_order(order, self._firm_wins)
 
     def _deciding_pairs(self) -> tuple[Indexes, Indexes, NDArray[np.bool_]]:
         """The pairs whose order makes the top what it is, and whether firm wins imply each."""

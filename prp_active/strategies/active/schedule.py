@@ -45,7 +45,7 @@ class Schedule:
         self.depth = depth = min(task.size, max(DEFAULT_DEPTH, affordable))
         least = min(_LEAST_CALLS_TO_READ * depth, default_budget(depth, task.top_n, False))
         self._can_read_all = may_read_all and task.budget >= least
-        #: Until the judge turns out to seek something else than the scorer does.
+        #: Until the judge's answers show that the scorer's leaders will not do.
         self.leans_on_scorer = (
             task.is_budget_default and task.has_apt_scorer and depth > scorers_leaders(task.top_n)
         )
@@ -59,8 +59,7 @@ class Schedule:
         return self._can_read_all and not self.leans_on_scorer
 
     def stop_leaning(self) -> None:
-        if self.leans_on_scorer:
-            self.leans_on_scorer, self._rounds = False, 0
+        self.leans_on_scorer, self._rounds = False, 0
 
     def note_round(self, calls: int) -> None:
         self._calls += calls
