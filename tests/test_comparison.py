@@ -1,5 +1,6 @@
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from support import Recorder, soft
 from eval.mock_server import worth
 from prp_active import JudgeError
 from prp_active.cli import main
-from prp_active.evaluation import Row, evaluate, load_dataset
+from prp_active.evaluation import Row, evaluate, load_dataset, tables
 from prp_active.evaluation.metrics import interval
 from prp_active.evaluation.recommendation import recommend
 from prp_active.evaluation.rows import Cost
@@ -125,6 +126,7 @@ def rows_of(queries, noise, *contenders):
         ([("dear", 0.005, 900)], "do not rerank"),
         ([("dear", -0.1, 900)], "do not rerank"),
         ([("dear", 0.105, 900), ("cheap", 0.1, 200)], "use cheap (2 calls and 200 tokens"),
+        ([("cheap", 0.1, 100)], "use cheap (1 call and 100 tokens"),
         ([("dear", 0.2, 900), ("cheap", 0.1, 200)], "use dear"),
         ([("cheap", 0.105, 200), ("scorer", 0.1, 0)], "use scorer, with no judge"),
         ([("finished run", 0.105, 0), ("dear", 0.1, 900)], "use dear"),
@@ -135,6 +137,16 @@ def test_the_cheapest_that_is_not_measurably_worse(contenders, advice):
     found = recommend(rows_of(100, 0.05, *contenders))
     assert found.is_decided
     assert str(found).startswith(f"Recommendation: {advice}")
+
+
+def test_money_is_shown_only_where_there_is_a_price():
+    def columns(rows):
+        return [str(column.header) for column in next(tables.costs(rows)).columns]
+
+    first, ours = rows_of(100, 0.05, ("ours", 0.1, 900))
+    priced = replace(ours, cost=ours.cost._replace(money=0.002))
+    assert columns([first, priced]) == [*columns([first, ours]), "money"]
+    assert "1,000 queries cost 2.00" in recommend([first, priced]).text
 
 
 def test_of_rows_that_cost_the_same_the_better_is_chosen():

@@ -80,8 +80,9 @@ def _action(row: Row) -> str:
     if row.kind == "scorer":
         return f"use {row.name}, with no judge"
     cost = row.cost
-    spent = f"{cost.calls:,.0f} calls" + (f" and {cost.tokens:,.0f} tokens" if cost.tokens else "")
-    money = f", or {1000 * cost.money:,.2f} for 1,000 queries" if cost.money else ""
+    spent = "1 call" if round(cost.calls) == 1 else f"{cost.calls:,.0f} calls"
+    spent += f" and {cost.tokens:,.0f} tokens" if cost.tokens else ""
+    money = f"; at your prices, 1,000 queries cost {1000 * cost.money:,.2f}" if cost.money else ""
     prior = "" if row.baseline == FIRST_STAGE else ", with its prior"
     return f"use {row.name}{prior} ({spent} a query{money})"
 

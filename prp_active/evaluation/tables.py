@@ -37,7 +37,7 @@ def quality(rows: Sequence[Row]) -> Table:
 def pairs(rows: Sequence[Row]) -> Iterator[Table]:
     if not 2 < len(rows) <= _MOST_PAIRED_ROWS:
         return
-    title = "row less column (* p < 0.05)"
+    title = "each row's gain over a numbered one (* p < 0.05)"
     table = _table(title, *(f"{number} " for number in range(1, len(rows))))
     for at, row in enumerate(rows):
         found = map(row.against, rows[:at])
@@ -47,12 +47,15 @@ def pairs(rows: Sequence[Row]) -> Iterator[Table]:
 
 
 def costs(rows: Sequence[Row]) -> Iterator[Table]:
-    table = _table(f"{rows[0].dataset}: a query's cost", "budget", *Cost._fields)
+    is_priced = any(row.cost.money is not None for row in rows)
+    columns = [name for name in Cost._fields if is_priced or name != "money"]
+    table = _table(f"{rows[0].dataset}: a query's cost", "budget", *columns)
     for row in rows:
         if row.kind in ("judge", "scorer"):
             *counts, seconds, money = row.cost
-            cells = *(f"{count:.1f}" for count in counts), f"{seconds:.2f}"
-            _add(table, row.strategy, _budget(row), *cells, "" if money is None else f"{money:.3g}")
+            cells = [*(f"{count:.1f}" for count in counts), f"{seconds:.2f}"]
+            cells += [] if money is None else [f"{money:.3g}"]
+            _add(table, row.strategy, _budget(row), *cells)
     if table.rows:
         yield table
 
