@@ -78,7 +78,7 @@ def queries(judge, topics):
     first, alone, together = topics[:1], topics[1 : 1 + QUERIES], topics[1 + QUERIES :]
     return {
         "a first query, ms": a_query(default, first),
-        "50 calls, ms": a_query(default, alone),
+        "the default, ms": a_query(default, alone),
         "10 calls, ms": a_query(Reranker(judge, budget=10), alone),
         "mohajer, ms": a_query(Reranker(judge, strategy="mohajer"), alone),
         "queries a second, 16 clients": (
