@@ -1,7 +1,5 @@
 """What the experiments share: where data, answers and results are kept."""
 
-from __future__ import annotations
-
 import csv
 import os
 import sys

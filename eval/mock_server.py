@@ -164,7 +164,7 @@ class MockServer:
         try:
             while await self._exchange(reader, writer):
                 pass
-        except (asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
+        except asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError:
             pass
         finally:
             writer.close()

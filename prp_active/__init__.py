@@ -1,7 +1,5 @@
 """Finds the best k passages with few pairwise LLM calls. Start at `Reranker`."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import TYPE_CHECKING
 

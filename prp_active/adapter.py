@@ -1,7 +1,5 @@
 """What the LlamaIndex and LangChain adapters share. Both frameworks build on pydantic."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """The errors that callers see, and the checks that raise them."""
 
-from __future__ import annotations
-
 import sys
 import traceback
 from collections.abc import Collection, Iterator

@@ -1,13 +1,11 @@
 """What passes between judges and strategies."""
 
-from __future__ import annotations
-
 import math
 from itertools import pairwise
 from typing import NamedTuple
 
 # One candidate's index ("is it relevant?"), two ("which is better?"), or a group's.
-Question = tuple[int, ...]
+type Question = tuple[int, ...]
 #: As many labels as a server lists alternatives for.
 LARGEST_GROUP = 20
 
@@ -70,7 +68,7 @@ class Choices(NamedTuple):
 
 
 #: What a reply says.
-Reading = Evidence | Choices
+type Reading = Evidence | Choices
 
 
 class Answer(NamedTuple):

@@ -1,7 +1,5 @@
 """Why each passage is where it is, in words. Every string from here is safe to print."""
 
-from __future__ import annotations
-
 import math
 import textwrap
 from collections.abc import Callable, Iterator, Sequence

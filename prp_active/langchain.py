@@ -1,7 +1,5 @@
 """prp-active as a LangChain document compressor."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -48,16 +46,13 @@ class PRPRerank(Adapter, BaseDocumentCompressor):
         self, documents: Sequence[Document], callbacks: Callbacks
     ) -> Iterator[dict[str, Any]]:
         key = self.score_key
-        token = chain_callbacks.set(callbacks)
-        try:
+        with chain_callbacks.set(callbacks):
             yield {
                 "texts": [document.page_content for document in documents],
                 "metadata": [*map(self._metadata, documents)],
                 "scores": [document.metadata.get(key) for document in documents] if key else None,
                 **self._call_options(),
             }
-        finally:
-            chain_callbacks.reset(token)
 
     def _metadata(self, document: Document) -> str:
         found = document.metadata

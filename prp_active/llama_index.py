@@ -1,7 +1,5 @@
 """prp-active as a LlamaIndex node postprocessor."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -23,7 +21,7 @@ with needs_extra("llamaindex"):
     from llama_index_instrumentation import get_dispatcher
 
 _dispatcher = get_dispatcher(__name__)
-Nodes = list[NodeWithScore]
+type Nodes = list[NodeWithScore]
 
 
 def _has_media(scored: NodeWithScore) -> bool:

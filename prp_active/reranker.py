@@ -1,7 +1,5 @@
 """The public entry point."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 from collections.abc import Iterable
@@ -35,7 +33,7 @@ from prp_active.runtime.deadline import Deadline
 from prp_active.strategies import resolve_strategy
 from prp_active.strategies.base import Strategy
 
-Scores = Iterable[float | None] | None
+type Scores = Iterable[float | None] | None
 
 
 class CallOptions(TypedDict, total=False):

@@ -1,13 +1,11 @@
 """What a rerank returns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal
 
 from prp_active.evidence import Reading
 
-StopReason = Literal[
+type StopReason = Literal[
     "budget",
     "token budget",
     "settled",

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import ir_datasets
+import ir_measures
 import numpy as np
 import pytest
 from ir_datasets.formats import GenericScoredDoc
@@ -14,7 +15,7 @@ from support import Rater, soft
 from eval.common import dataset
 from prp_active.evaluation import evaluate, load_dataset
 from prp_active.evaluation.data import SHORT_NAMES
-from prp_active.evaluation.metrics import interval, paired_p_value
+from prp_active.evaluation.metrics import interval, paired_p_value, parse_measure
 
 
 @pytest.mark.parametrize(("name", "expected"), [("dl19", 0.5058), ("dl20", 0.4796)])
@@ -101,3 +102,25 @@ def test_statistics_agree_with_the_t_distribution():
 def test_statistics_of_gains_with_no_spread(gains, p_value):
     assert paired_p_value(np.array(gains)) == p_value
     assert interval(np.array(gains)) == pytest.approx([gains[0]] * 3)
+
+
+@pytest.mark.parametrize(
+    "measure",
+    [
+        ir_measures.SetP,
+        ir_measures.nDCG @ 10,
+        ir_measures.RR(rel=2) @ 10,
+        ir_measures.nDCG(dcg="exp-log2", judged_only=True) @ 5,
+        ir_measures.nDCG(gains={1: 0, 2: 5}) @ 3,
+        ir_measures.IPrec @ 0.5,
+    ],
+    ids=str,
+)
+def test_a_measure_is_read_as_ir_measures_prints_it(measure):
+    assert parse_measure(f" {measure} ") == measure
+
+
+@pytest.mark.parametrize("name", ["", "nDCG@", "nDCG@k", "RR(2)", "RR(level=2)", "P", "os.sep"])
+def test_a_bad_measure_is_named(name):
+    with pytest.raises(ValueError, match="unknown measure"):
+        parse_measure(name)

@@ -177,12 +177,14 @@ def test_the_budget_of_a_server_that_sets_none(server):
     assert (most.status_code, over.status_code) == (200, 422)
 
 
-def test_cancelled_work_keeps_its_place_until_it_stops():
+def test_cancelled_work_keeps_its_place_until_it_stops_and_logs_no_error(caplog):
     entered, release = threading.Event(), threading.Event()
 
     def prior(query, texts):
-        entered.set()
-        release.wait(30)
+        if not entered.is_set():
+            entered.set()
+            release.wait(30)
+            raise ValueError(texts[0])
         return range(len(texts))
 
     app = create_app(Reranker(soft, prior=prior), max_queue=1)
@@ -200,6 +202,7 @@ def test_cancelled_work_keeps_its_place_until_it_stops():
             return during.status_code, (await post(client)).status_code
 
     assert asyncio.run(main()) == (429, 200)
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 
 def test_refusals(client, shared):

@@ -1,7 +1,5 @@
 """Measures a judge against trusted labels, and decides which corrections they justify."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -84,8 +82,9 @@ def calibrate(
     worse = measure(functions, [pair.worse for pair in labelled])
     gaps = {name: better[name] - worse[name] for name in functions}
     biased = {}
+    tests = sum(bool(gap.any()) for gap in gaps.values())
     for name, gap in gaps.items():
-        is_biased, finding = _bias_test(name, gap, agreement, sum(map(np.any, gaps.values())))
+        is_biased, finding = _bias_test(name, gap, agreement, tests)
         findings.append(finding)
         if is_biased:
             biased[name] = _coefficient(gap, logits, bounds)

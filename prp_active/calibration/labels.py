@@ -1,7 +1,5 @@
 """Trusted labels for calibration: pairs from a file, or drawn from labelled queries."""
 
-from __future__ import annotations
-
 import random
 from itertools import chain, zip_longest
 from pathlib import Path

@@ -1,7 +1,5 @@
 """How much say labels give the first stage, and a scorer, beside the judge."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -16,7 +14,7 @@ from prp_active.model.first_evidence import SCORER_SHARE
 from prp_active.model.inference import Gaussian, Observations, fit_logistic
 
 #: None where the usual share stays, and the finding in plain words.
-Share = tuple[float | None, str]
+type Share = tuple[float | None, str]
 
 
 def of_first_stage(margins: Floats, pairs: Sequence[LabelledPair]) -> Share:

@@ -1,7 +1,5 @@
 """The `prp-active` command. Only the parser is imported here, so that `--help` is quick."""
 
-from __future__ import annotations
-
 import io
 import os
 import sys

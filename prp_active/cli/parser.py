@@ -1,7 +1,5 @@
 """The command line's arguments."""
 
-from __future__ import annotations
-
 import json
 from argparse import ArgumentParser, ArgumentTypeError
 from contextlib import suppress
@@ -31,7 +29,9 @@ _CRITERION = (
 
 def build_parser() -> ArgumentParser:
     parser = ArgumentParser(
-        prog="prp-active", description="Rerank passages with few pairwise LLM calls."
+        prog="prp-active",
+        description="Rerank passages with few pairwise LLM calls.",
+        suggest_on_error=True,
     )
     commands = parser.add_subparsers(dest="command", required=True)
     for name, purpose, add_arguments in (

@@ -1,7 +1,5 @@
 """Puts a fixed list of questions to a judge: to measure the judge itself, or to get labels."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from itertools import count

@@ -1,7 +1,5 @@
 """Answers on disk, by a hash of the judge and the request. It holds no text."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import logging
@@ -104,7 +102,7 @@ class AnswerCache:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             connection = sqlite3.connect(
-                self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
             with connection:
                 _create_or_check(connection)

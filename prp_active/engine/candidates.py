@@ -1,7 +1,5 @@
 """Checks the caller's lists, and maps between them and the distinct items that get ranked."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 
 import numpy as np

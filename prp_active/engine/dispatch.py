@@ -1,7 +1,5 @@
 """Sends one rerank's requests to its judge, within the budget and the deadline."""
 
-from __future__ import annotations
-
 import asyncio
 import math
 import random
@@ -19,7 +17,7 @@ from prp_active.evidence import Reading
 from prp_active.judges.base import RATE_LIMIT, TIMEOUT, Adapted, CallFailed, Judge, Reply, Request
 
 # Told of each call's end: the request, its reply, why it was lost, and whether it was cached.
-Report = Callable[[Request, Reply, str | None, bool], object]
+type Report = Callable[[Request, Reply, str | None, bool], object]
 UNUSABLE, STRAGGLER = "unusable answer", "straggler"
 # Why a call gave no answer, where that is no failure of the judge's.
 _NEGOTIATION, _ENDED, _RETRIED = "negotiation", "the rerank ended", "retried"

@@ -1,7 +1,5 @@
 """One rerank, from the prior to the result. It plans rounds, and its caller waits for them."""
 
-from __future__ import annotations
-
 import math
 import sys
 import time
@@ -51,7 +49,7 @@ from prp_active.strategies.base import GroupStrategy, Ranking, Search, Task
 class Driver:
     def __init__(self, options: Options, job: Job, deadline: Deadline) -> None:
         self._options, self._job, self._deadline = options, job, deadline
-        self._texts = texts = [*map(with_metadata, job.texts, job.metadata)]
+        self._texts = texts = [*map(with_metadata, job.texts, job.metadata, strict=True)]
         self._stop: StopReason = "nothing to rank"
         self._prior = self._build_prior()
         can_read = options.judge.can_read if job.budget != 0 else bool

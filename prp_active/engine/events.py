@@ -1,7 +1,5 @@
 """What happens in a rerank, told once to whoever listens: the trace, progress, metrics."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -24,10 +22,10 @@ class Stopped(NamedTuple):
     reason: StopReason
 
 
-Event = RoundPlanned | CallEnded | Stopped
-Listener = Callable[[Event], object]
+type Event = RoundPlanned | CallEnded | Stopped
+type Listener = Callable[[Event], object]
 # Called with the calls finished and the budget.
-Progress = Callable[[int, int], object]
+type Progress = Callable[[int, int], object]
 
 
 class ProgressListener:

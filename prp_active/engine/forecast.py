@@ -1,7 +1,5 @@
 """What a rerank will cost, from a rehearsal of its strategy, and how it fits a token budget."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from dataclasses import replace
@@ -89,7 +87,7 @@ class Forecast:
         presenter, reads = self._presenter, [*chain(*chain(*rounds))]
         size = {item: presenter.judge.count_tokens(presenter.excerpt(item)) for item in {*reads}}
         sizes = np.array([size[item] for item in reads])
-        caps = np.geomspace(_LEAST_EXCERPT_TOKENS, max(sizes.max(), _LEAST_EXCERPT_TOKENS), 200)
+        caps = np.geomspace(_LEAST_EXCERPT_TOKENS, sizes.max(initial=_LEAST_EXCERPT_TOKENS), 200)
         savings = self._tariff.expected(1, 0) * (sizes - caps[:, None]).clip(0).sum(1)
         excess, fitting = self._tokens(rounds) - target, []
         # An excerpt is whole sentences and falls short of its cap, so each try corrects the next.

@@ -1,7 +1,5 @@
 """The top of an order as hits, with scores that fall with rank."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import islice
 

@@ -1,7 +1,5 @@
 """One call's checked arguments."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from prp_active.engine.events import Listener, Progress

@@ -1,7 +1,5 @@
 """What calls cost. A ledger holds one rerank to its budgets, at prices that a tariff learns."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from statistics import fmean

@@ -1,7 +1,5 @@
 """What the result and the log say of a rerank that went less well than it might have."""
 
-from __future__ import annotations
-
 import logging
 
 from prp_active import runtime

@@ -1,7 +1,5 @@
 """A reranker's options, checked and resolved."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from prp_active.engine.cache import AnswerCache

@@ -1,7 +1,5 @@
 """What a server bears, learned from its refusals, headers and latency. No clock and no I/O."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from dataclasses import dataclass, field

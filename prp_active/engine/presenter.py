@@ -1,7 +1,5 @@
 """How one rerank's questions look to the judge."""
 
-from __future__ import annotations
-
 import hashlib
 import sys
 from collections import Counter

@@ -1,7 +1,5 @@
 """Decides when a request may go to a judge. One throttle serves all the queries on that judge."""
 
-from __future__ import annotations
-
 import asyncio
 import math
 import time

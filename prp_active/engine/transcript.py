@@ -1,7 +1,5 @@
 """What one rerank has asked, which of it has been answered, and the trace of its calls."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from prp_active.evidence import Answer, Question, Reading

@@ -1,7 +1,5 @@
 """The rankers that an evaluation puts side by side, and what each makes of a data set."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import time
@@ -25,9 +23,9 @@ from prp_active.strategies import Strategy
 
 USUAL_ALTERNATIVES = ("hf:cross-encoder/ms-marco-MiniLM-L6-v2", "pointwise", "sliding-window")
 #: A strategy for the same judge, "hf:NAME" for a cross-encoder, or a scoring function.
-Alternative = str | Strategy | Scorer
+type Alternative = str | Strategy | Scorer
 #: A TREC run's path, or each query's document ids, best first.
-FinishedRun = str | os.PathLike[str] | Rankings
+type FinishedRun = str | os.PathLike[str] | Rankings
 # An alternative is run as it usually is: no prior, cap or correction of ours applies to it.
 _SHARED_OPTIONS = "top_n", "cache", "on_error"
 

@@ -1,7 +1,5 @@
 """Evaluation sets: queries with their first-stage candidates, and qrels kept apart from them."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Callable, Collection, Iterable
@@ -15,7 +13,7 @@ from prp_active import files
 from prp_active.errors import check_count, needs_extra
 from prp_active.evaluation.first_stage import Run, best_first, rank_pools, search_corpus
 
-Qrels = dict[str, dict[str, int]]
+type Qrels = dict[str, dict[str, int]]
 _BEIR_WITH_SPLITS = ("scifact", "nfcorpus", "fiqa", "dbpedia-entity", "fever", "hotpotqa", "quora")
 _BEIR_WHOLE = ("trec-covid", "arguana", "scidocs", "nq", "climate-fever")
 SHORT_NAMES = {

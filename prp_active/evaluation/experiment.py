@@ -1,12 +1,10 @@
 """Runs every contender on every data set, has their rankings labelled, and scores them."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +20,6 @@ from prp_active.evaluation.rows import FIRST_STAGE, Difference, Outcome, Row
 from prp_active.judges.resolve import JUDGE_OPTIONS, resolve_judge
 from prp_active.strategies import Strategy, resolve_strategy
 
-_T = TypeVar("_T")
 _DEFAULT_TOP_N = 10
 
 
@@ -133,9 +130,9 @@ def evaluate(
     return report
 
 
-def _labelled(
-    given: Sequence[_T] | Mapping[str, _T], name: Callable[[Any], str]
-) -> Mapping[str, _T]:
+def _labelled[T](
+    given: Sequence[T] | Mapping[str, T], name: Callable[[Any], str]
+) -> Mapping[str, T]:
     if isinstance(given, Mapping):
         return given
     is_one = isinstance(given, str | os.PathLike)

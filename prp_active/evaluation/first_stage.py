@@ -4,8 +4,6 @@ The queries are known beforehand, so there is no index: the corpus is read once,
 queries' terms go to a temporary file, and memory does not grow with it.
 """
 
-from __future__ import annotations
-
 import heapq
 import logging
 import pickle
@@ -21,7 +19,7 @@ from prp_active.features.text import terms
 from prp_active.model.arrays import Floats
 
 # Each query's documents and their scores, best first.
-Run = dict[str, dict[str, float]]
+type Run = dict[str, dict[str, float]]
 
 _K1, _B = 0.9, 0.4
 _BATCH = 1000

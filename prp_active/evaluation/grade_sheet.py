@@ -1,7 +1,5 @@
 """Model-labelled qrels as a sheet that a person can read, correct and give back."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Iterator, Sequence

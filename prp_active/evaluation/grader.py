@@ -1,7 +1,5 @@
 """A model that grades passages, one at a time and with no word of who ranked them."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """What rankings are scored against: qrels that were given, or a model's grades of their pool."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -1,7 +1,6 @@
 """Scores for each query, and how sure their means are."""
 
-from __future__ import annotations
-
+import ast
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ with needs_extra("eval"):
     import ir_measures
 
 # Each query's document ids, best first.
-Rankings = Mapping[str, Sequence[str]]
+type Rankings = Mapping[str, Sequence[str]]
 _RESAMPLES = 5000
 
 
@@ -30,13 +29,27 @@ class Interval(NamedTuple):
 
 def parse_measure(name: str) -> Any:
     try:
-        measure = ir_measures.parse_measure(name.replace("NDCG", "nDCG").replace("ndcg", "nDCG"))
+        spelled = name.strip().replace("NDCG", "nDCG").replace("ndcg", "nDCG")
+        measure = _measure(ast.parse(spelled, mode="eval").body)
         measure.validate_params()
-    except (NameError, ValueError, AssertionError, KeyError) as error:
+    except (SyntaxError, ValueError, AssertionError, KeyError) as error:
         raise ValueError(
             f"unknown measure {name!r} ({error}); try nDCG@10 or RR(rel=2)@10"
         ) from None
     return measure
+
+
+def _measure(node: ast.expr) -> Any:
+    # ir_measures' own parser needs `ast.Num`, which Python 3.14 lacks.
+    match node:
+        case ast.Name(name) if name in ir_measures.measures.registry:
+            return ir_measures.measures.registry[name]
+        case ast.Call(measure, [], keywords):
+            parameters = {str(each.arg): ast.literal_eval(each.value) for each in keywords}
+            return _measure(measure)(**parameters)
+        case ast.BinOp(measure, ast.MatMult(), cutoff):
+            return _measure(measure) @ ast.literal_eval(cutoff)
+    raise ValueError(f"ir_measures has no {ast.unparse(node)}")
 
 
 def per_query(measure: Any, qrels: Qrels, rankings: Rankings) -> Floats:

@@ -1,7 +1,5 @@
 """Quality against cost."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Which passages are worth a grade, and what stands in for the grades that were not bought."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence

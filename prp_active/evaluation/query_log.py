@@ -1,7 +1,5 @@
 """Queries with their retrieved passages and no labels: from a log, or from a retriever."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 import os

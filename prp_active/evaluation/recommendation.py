@@ -1,7 +1,5 @@
 """Which setting to use: the cheapest that is not measurably worse than the best."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -56,7 +54,7 @@ def recommend(rows: Sequence[Row]) -> Recommendation:
             f"So far {best.name} leads."
         )
     if loss.gain.high > _TELLING_LOSS:
-        needed = (_DETECTABLE * gains.std(ddof=1) / max(loss.gain.mean, _TELLING_LOSS)) ** 2
+        needed = (_DETECTABLE * float(gains.std(ddof=1)) / max(loss.gain.mean, _TELLING_LOSS)) ** 2
         return undecided(
             f"Too few queries to tell: about {10 * math.ceil(max(needed, 1.5 * queries) / 10)} "
             f"would settle it, and there are {queries}. For now, {_action(choice)}. "

@@ -1,7 +1,5 @@
 """An evaluation's figures, and the files that they are saved as."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

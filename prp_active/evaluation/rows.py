@@ -1,7 +1,5 @@
 """A contender's rankings and cost, its figures on one measure, and the test between two such."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -15,7 +13,7 @@ from prp_active.result import Result
 
 FIRST_STAGE = "first stage"
 #: A scorer is a prior or a cross-encoder, which asks the judge nothing.
-Kind = Literal["first stage", "scorer", "judge", "finished run"]
+type Kind = Literal["first stage", "scorer", "judge", "finished run"]
 _SIGNIFICANCE = 0.05
 
 

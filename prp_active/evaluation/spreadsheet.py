@@ -1,7 +1,5 @@
 """CSV files that are safe to open in a spreadsheet."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

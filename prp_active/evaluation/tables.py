@@ -1,7 +1,5 @@
 """A report's rows as tables for a terminal."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from rich.table import Table

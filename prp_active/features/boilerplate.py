@@ -1,7 +1,5 @@
 """Text that many candidates share, such as a legal notice. It tells none of them apart."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Traits of a passage's presentation that may sway a judge."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,8 +9,8 @@ import numpy as np
 from prp_active.errors import check_choice
 from prp_active.model.arrays import Floats
 
-Covariate = Callable[[str], float]
-Covariates = Iterable[str] | Mapping[str, Covariate]
+type Covariate = Callable[[str], float]
+type Covariates = Iterable[str] | Mapping[str, Covariate]
 
 _MARKUP = re.compile(r"^[ \t]*(?:[-*\u2022|>]|#+|\d+[.)])[ \t]|\*\*|`+", re.MULTILINE)
 

@@ -1,7 +1,5 @@
 """What is believed about the candidates before any call."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -13,7 +11,7 @@ from prp_active.features.text import terms
 from prp_active.model.arrays import Floats, Indexes, standardised
 from prp_active.model.first_evidence import leads
 
-Scorer = Callable[[str, Sequence[str]], Iterable[float]]
+type Scorer = Callable[[str, Sequence[str]], Iterable[float]]
 PRIORS = ("first-stage", "bm25", "none")
 # A list is nearly sorted if a sorted one explains this share of its scores' variance.
 _NEARLY_SORTED = 0.95

@@ -1,7 +1,5 @@
 """How alike passages are: the kernel through which one answer informs several."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain, count

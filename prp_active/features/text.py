@@ -1,11 +1,10 @@
 """Terms, sentences and tokens, in languages with and without spaces."""
 
-from __future__ import annotations
-
 import math
 import re
 import string
 import unicodedata
+from itertools import pairwise
 
 # Cutting words to this length stems well enough, in any language.
 STEM_LETTERS = 5
@@ -23,7 +22,9 @@ _SENTENCE_END = re.compile(r"([.!?\u3002\uff01\uff1f\n](?:(?<=[.!?])\s+|(?<![.!?
 def sentences(text: str) -> list[str]:
     """A line counts as one too. Joined, they are the text again."""
     parts = [*_SENTENCE_END.split(text), ""]
-    return [sentence for sentence in map(str.__add__, parts[::2], parts[1::2]) if sentence]
+    return [
+        sentence for sentence in map(str.__add__, parts[::2], parts[1::2], strict=True) if sentence
+    ]
 
 
 def terms(text: str) -> list[str]:
@@ -35,7 +36,7 @@ def terms(text: str) -> list[str]:
 
 def _characters_and_pairs(match: re.Match[str]) -> str:
     run = match[0]
-    return f" {' '.join([*run, *map(str.__add__, run, run[1:])])} "
+    return f" {' '.join([*run, *map(''.join, pairwise(run))])} "
 
 
 def estimate_tokens(text: str) -> int:

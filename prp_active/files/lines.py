@@ -1,7 +1,5 @@
 """A file as numbered lines, and the values that stand on one."""
 
-from __future__ import annotations
-
 import gzip
 import json
 import math

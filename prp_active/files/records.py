@@ -1,7 +1,5 @@
 """Records with named fields, from JSON Lines, a JSON list or a table."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Collection, Iterator
@@ -20,7 +18,7 @@ from prp_active.files.lines import (
 )
 from prp_active.files.tables import Header
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 

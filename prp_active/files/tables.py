@@ -1,7 +1,5 @@
 """Finds a table's header and separator, and splits its rows into cells."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Passages to rerank, a corpus, and queries."""
 
-from __future__ import annotations
-
 import logging
 import re
 import sqlite3

@@ -1,7 +1,5 @@
 """Qrels and runs: tables of a query, a document and numbers."""
 
-from __future__ import annotations
-
 import logging
 import math
 import re
@@ -20,7 +18,7 @@ _DOC_NAMES = ("corpusid", "passageid", "docid", "docno", "documentid", "pid", "d
 _RANK_OR_SCORE = "rank or score"
 
 # A document's numbers, by what they mean.
-_Values = dict[str, float]
+type _Values = dict[str, float]
 
 
 class _Layout(NamedTuple):

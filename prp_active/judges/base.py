@@ -1,7 +1,5 @@
 """What a judge is: text in, evidence out."""
 
-from __future__ import annotations
-
 import math
 import sys
 from abc import ABC, abstractmethod

@@ -1,7 +1,5 @@
 """Cuts a long passage down to the part that best matches the query, and a long query to its end."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import Counter
@@ -13,7 +11,7 @@ from prp_active.features.boilerplate import Boilerplate
 from prp_active.features.text import STEM_LETTERS, sentences, terms, with_metadata
 from prp_active.judges.base import BARE, Setting
 
-TokenCounter = Callable[[str], int]
+type TokenCounter = Callable[[str], int]
 
 _GAP = "... "
 _GAP_TOKENS = 4

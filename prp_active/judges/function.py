@@ -1,7 +1,5 @@
 """A plain function as the judge."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 import math

@@ -1,11 +1,9 @@
 """What reading any reply takes: its words without their thinking, and its likeliest tokens."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 
-Alternatives = Sequence[tuple[str, float]]
+type Alternatives = Sequence[tuple[str, float]]
 
 #: With less than this of the probability, the labels are not what the model is about to say.
 LEAST_LABEL_CHANCE = 0.5

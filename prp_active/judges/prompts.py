@@ -1,7 +1,5 @@
 """The prompts, and what keeps a user's text from being read as part of them."""
 
-from __future__ import annotations
-
 import json
 import re
 from typing import Self

@@ -1,7 +1,5 @@
 """Turns whatever the caller gave as a judge into a `Judge`, and a prior into its source."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from prp_active.features.first_stage import PRIORS, Scorer

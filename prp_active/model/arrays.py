@@ -1,14 +1,12 @@
 """The array types that the layers pass to each other."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
-Indexes = NDArray[np.intp]
+type Floats = NDArray[np.floating[Any]]
+type Indexes = NDArray[np.intp]
 
 
 def standardised(values: Floats) -> Floats:

@@ -7,8 +7,6 @@
 The constants were tuned on the tuning sets that docs/results.md names.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """What is known of the candidates' worths before any call: the first stage, and a scorer."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

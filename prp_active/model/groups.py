@@ -6,8 +6,6 @@ Label logits give the differences between a call's values, and a ranked list the
 way the offset cancels, and two contrasts that have a slot in common share its noise.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
@@ -62,7 +60,7 @@ class Calls:
         noises, own = self._padded(noises), self._padded(variances) + ~self._is_real
         covariances = self._correlations * noises[:, :, None] * noises[:, None]
         covariances += own[:, :, None] * np.eye(own.shape[1])
-        return np.linalg.inv(np.linalg.cholesky(covariances))
+        return np.asarray(np.linalg.inv(np.linalg.cholesky(covariances)))
 
     def times(self, blocks: Floats, rows: Floats) -> Floats:
         """The product of a block-diagonal matrix and these rows, or this vector."""

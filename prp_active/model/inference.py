@@ -6,8 +6,6 @@ propagation for a probit likelihood, or by a Laplace fit for a logistic one. A h
 part of the prior is replaced in the same way.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -75,7 +73,7 @@ def _updated(prior: Gaussian, rows: Floats, residuals: Floats) -> Gaussian:
 
 
 def _inverse(lower: Floats) -> Floats:
-    return np.asarray(linalg.lapack.dtrtri(lower, lower=True)[0])
+    return np.asarray(linalg.lapack.dtrtri(np.asarray(lower, np.float64), lower=True)[0])
 
 
 def _compressed(rows: Floats, residuals: Floats) -> tuple[Floats, Floats]:

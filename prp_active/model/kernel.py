@@ -1,7 +1,5 @@
 """What the candidates' similarities say about their worths before any call."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from prp_active.model.arrays import Floats

@@ -1,7 +1,5 @@
 """A judge profile: what `calibrate` measured, as a small versioned JSON file."""
 
-from __future__ import annotations
-
 import json
 import os
 from dataclasses import asdict, field

@@ -4,8 +4,6 @@ With every call on one loop, a judge has one client and one concurrency limit, w
 threads or loops its callers are on.
 """
 
-from __future__ import annotations
-
 import asyncio
 import atexit
 import contextvars
@@ -19,9 +17,8 @@ from collections.abc import Callable, Coroutine, Iterator
 from concurrent import futures
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-T = TypeVar("T")
 _IDLE_THREAD_SECONDS = 30
 _SHARED_THREAD = "prp-active"
 
@@ -48,7 +45,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: globals().update(_process=_Process(_process)))
 
 
-def resource(owner: object, name: str, make: Callable[[], T]) -> T:
+def resource[T](owner: object, name: str, make: Callable[[], T]) -> T:
     """This process's `make()` for `owner`, made once. Kept outside it, so that it pickles."""
     with _process.lock:
         if (owned := _process.resources.get(id(owner))) is None:
@@ -61,19 +58,18 @@ def resource(owner: object, name: str, make: Callable[[], T]) -> T:
     return cast(T, made[0])
 
 
-def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+def submit[T](coroutine: Coroutine[Any, Any, T]) -> Future[T]:
     """Run on the background loop, in the caller's context. Cancelling the future cancels it."""
     return asyncio.run_coroutine_threadsafe(coroutine, resource(_Process, "loop", _start_loop))
 
 
-def wait(coroutine: Coroutine[Any, Any, T]) -> T:
+def wait[T](coroutine: Coroutine[Any, Any, T]) -> T:
     if threading.current_thread().name == _SHARED_THREAD:
         coroutine.close()
         raise RuntimeError("this would block the loop that all judges share; await arerank instead")
     # Whatever loop this thread runs is about to be blocked, so nothing may be sent to it.
-    token = caller_loop.set(None)
-    future = submit(coroutine)
-    caller_loop.reset(token)
+    with caller_loop.set(None):
+        future = submit(coroutine)
     try:
         return future.result()
     finally:
@@ -110,11 +106,8 @@ def _start_loop(name: str = _SHARED_THREAD) -> asyncio.AbstractEventLoop:
 
 @contextmanager
 def awaited_here() -> Iterator[None]:
-    token = caller_loop.set(asyncio.get_running_loop())
-    try:
+    with caller_loop.set(asyncio.get_running_loop()):
         yield
-    finally:
-        caller_loop.reset(token)
 
 
 def loop_for(owner: object) -> asyncio.AbstractEventLoop:
@@ -134,7 +127,7 @@ def loop_for(owner: object) -> asyncio.AbstractEventLoop:
     return resource(owner, "loop", start)
 
 
-def in_thread(function: Callable[[], T]) -> asyncio.Future[T]:
+def in_thread[T](function: Callable[[], T]) -> asyncio.Future[T]:
     """Like `asyncio.to_thread`, but never queued, and a hung call cannot keep the process alive."""
     future: Future[T] = Future()
     context = contextvars.copy_context()
@@ -162,7 +155,7 @@ def _work(process: _Process) -> None:
                 return
 
 
-async def blocking_call(
+async def blocking_call[T](
     function: Callable[[], T], timeout: float | None, linger: float = math.inf
 ) -> T:
     """A thread cannot be stopped, so once cancelled this lasts as long as the call does.

@@ -3,8 +3,6 @@
 Its matrices are small: a thread pool doubles their CPU time, and spins against the judge's.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager

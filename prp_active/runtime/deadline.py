@@ -1,18 +1,14 @@
 """When a rerank's work must stop, for its threads, which cannot be stopped from outside."""
 
-from __future__ import annotations
-
 import asyncio
 import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 from prp_active import runtime
 
-T = TypeVar("T")
 #: Whether a cancelled rerank lasts until its thread has stopped, for callers that limit their work.
 waits_for_threads: ContextVar[bool] = ContextVar("waits_for_threads", default=False)
 _current: ContextVar[Deadline] = ContextVar("deadline")
@@ -33,21 +29,20 @@ class Deadline:
 
     @contextmanager
     def in_force(self) -> Iterator[Deadline]:
-        token = _current.set(self)
-        try:
+        with _current.set(self):
             yield self
-        finally:
-            _current.reset(token)
 
     @property
     def seconds_left(self) -> float:
         return self.at - time.monotonic()
 
-    async def run(self, work: Callable[[], T]) -> T:
+    async def run[T](self, work: Callable[[], T]) -> T:
         """In a thread. Cancelling this brings the deadline forward, which stops the work."""
         running = runtime.in_thread(work)
         try:
-            return await asyncio.shield(running)
+            # Not `shield`, which logs a late exception, and that may quote a passage.
+            await asyncio.wait([running])
+            return running.result()
         except asyncio.CancelledError:
             self.at = -math.inf
             if waits_for_threads.get():

@@ -1,16 +1,11 @@
 """A queue in which no owner's backlog holds up another's."""
 
-from __future__ import annotations
-
 import threading
 from collections import deque
 from collections.abc import Hashable
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 
-class FairQueue(Generic[T]):
+class FairQueue[T]:
     """Round-robin over owners, and first in, first out for each. Safe for threads."""
 
     def __init__(self) -> None:

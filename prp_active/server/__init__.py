@@ -1,7 +1,5 @@
 """An HTTP endpoint in the rerank format that Cohere, Jina and vLLM share, and in TEI's."""
 
-from __future__ import annotations
-
 import ipaddress
 from collections.abc import Callable
 from functools import partial

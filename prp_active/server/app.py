@@ -1,7 +1,5 @@
 """The routes, and what guards them: the key, the queue and the limits on a request."""
 
-from __future__ import annotations
-
 import asyncio
 import hmac
 import json

@@ -1,7 +1,5 @@
 """The endpoint's Prometheus metrics. Every label's values come from a fixed set."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Awaitable, Callable

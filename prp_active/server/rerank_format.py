@@ -1,7 +1,5 @@
 """The rerank requests of Cohere, Jina, vLLM and TEI, and the reply that each expects."""
 
-from __future__ import annotations
-
 import json
 import re
 import uuid
@@ -50,7 +48,7 @@ class RerankRequest(BaseModel):
         """Raises `ValueError`, which names the field."""
         try:
             fields = json.loads(body)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise ValueError("body: not valid JSON") from None
         try:
             request = cls.model_validate(fields)

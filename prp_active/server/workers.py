@@ -4,8 +4,6 @@ uvicorn's own supervisor takes the application as an import string, and kills a 
 to load its model. Here a worker gets its settings, the key among them, through a pipe.
 """
 
-from __future__ import annotations
-
 import logging
 import multiprocessing
 import os

@@ -1,7 +1,5 @@
 """Which questions to ask next, and the order so far."""
 
-from __future__ import annotations
-
 from prp_active.errors import check_choice
 from prp_active.strategies.active.bias_aware import BiasAware
 from prp_active.strategies.active.hybrid import Hybrid

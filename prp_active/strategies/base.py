@@ -1,7 +1,5 @@
 """What a strategy is: indexes and numbers in, questions and a ranking out. No text, no I/O."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -4,14 +4,11 @@ Each is written as a generator that yields the pairs it needs next and reads the
 `Referee`. This module turns that into rounds, and ranks what an unfinished run leaves over.
 """
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import TypeVar
 
 import numpy as np
 from scipy.special import expit
@@ -20,9 +17,8 @@ from prp_active.errors import check_choice
 from prp_active.evidence import Answer, Question
 from prp_active.strategies.base import Ranking, Search, Strategy, Task
 
-T = TypeVar("T")
-Pair = tuple[int, int]
-Steps = Generator[Iterable[Pair], None, T]
+type Pair = tuple[int, int]
+type Steps[T] = Generator[Iterable[Pair], None, T]
 DIRECTIONS = ("random", "both")
 _LARGEST_DEFAULT_BUDGET = 20_000
 _FIT_STEPS = 60
@@ -66,7 +62,7 @@ class Referee:
         return self.beats(challenger, holder)
 
 
-def together(runs: Iterable[Steps[T]]) -> Steps[list[T]]:
+def together[T](runs: Iterable[Steps[T]]) -> Steps[list[T]]:
     """Advance independent runs in step, so that their comparisons share rounds."""
     active = dict(enumerate(runs))
     results = {}

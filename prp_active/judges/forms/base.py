@@ -1,7 +1,5 @@
 """What a form is: one kind of question, with its prompt and the reading of its reply."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence

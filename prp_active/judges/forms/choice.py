@@ -1,7 +1,5 @@
 """What the forms with more than two labels share."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Which of these two passages is better?"""
 
-from __future__ import annotations
-
 import re
 
 from prp_active.evidence import TIE, Evidence

@@ -1,7 +1,5 @@
 """How well does this passage serve the query, from 0 to 3? Only evaluations ask it."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

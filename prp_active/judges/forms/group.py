@@ -1,7 +1,5 @@
 """Which of these passages are best?"""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

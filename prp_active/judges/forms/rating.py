@@ -1,7 +1,5 @@
 """Is this passage relevant?"""
 
-from __future__ import annotations
-
 import re
 
 from prp_active.evidence import Evidence

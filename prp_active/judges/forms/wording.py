@@ -1,7 +1,5 @@
 """What a judge is asked to look for."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """What hosted judges share: one request in the negotiated dialect, and what it teaches."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from typing import TypedDict, Unpack
 

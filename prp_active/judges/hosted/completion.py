@@ -1,7 +1,5 @@
 """A chat model's reply, from the shapes that servers give it in, and the evidence in it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

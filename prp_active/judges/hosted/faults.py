@@ -3,8 +3,6 @@
 It goes by the attributes that clients share, along the whole chain of causes.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What LlamaIndex's and LangChain's LLMs share as judges. Both are pydantic models."""
 
-from __future__ import annotations
-
 import json
 import re
 from abc import abstractmethod

@@ -1,7 +1,5 @@
 """A LangChain chat model as the judge."""
 
-from __future__ import annotations
-
 from contextvars import ContextVar
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A LlamaIndex LLM as the judge."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pydantic import BaseModel

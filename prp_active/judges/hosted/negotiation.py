@@ -4,8 +4,6 @@ Every setting of ours is an optimisation. A refusal that names one changes that 
 names none is a step towards the model as its user configured it.
 """
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The judge behind OpenAI's chat API: OpenAI, Azure, vLLM, llama.cpp, Ollama, gateways."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 import json

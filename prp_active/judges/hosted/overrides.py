@@ -1,7 +1,5 @@
 """Copies of a framework's model that ask in a dialect. The user's own model is never changed."""
 
-from __future__ import annotations
-
 from contextvars import ContextVar
 from typing import Any
 

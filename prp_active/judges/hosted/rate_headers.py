@@ -1,7 +1,5 @@
 """What a response's headers say about the server's rate limit."""
 
-from __future__ import annotations
-
 import math
 import re
 import time

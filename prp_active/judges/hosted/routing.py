@@ -1,7 +1,5 @@
 """The headers of a client that may choose which model answers, for the cache's key."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Any

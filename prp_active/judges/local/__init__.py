@@ -1,7 +1,5 @@
 """The judge that runs a transformers model in this process."""
 
-from __future__ import annotations
-
 import json
 import unicodedata
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """Queues a model's requests, and answers them in batches that fit their deadlines."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections.abc import Callable, Sequence
@@ -14,7 +12,7 @@ from prp_active.runtime.deadline import Deadline
 from prp_active.runtime.fair_queue import FairQueue
 
 # (prompts, form) -> replies
-Answerer = Callable[[Sequence[str], Form], list[Reply]]
+type Answerer = Callable[[Sequence[str], Form], list[Reply]]
 # A batch is answered whole or not at all, and its time is only an estimate.
 _SHARE_OF_TIME_LEFT = 0.5
 

@@ -1,7 +1,5 @@
 """For a local chat model whose next token is not its verdict."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A cross-encoder as a `prior`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """Matrix products at the precisions that the local judge offers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cache
 

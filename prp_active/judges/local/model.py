@@ -1,7 +1,5 @@
 """Loads a model for the hardware at hand, and answers queued requests in batches."""
 
-from __future__ import annotations
-
 import gc
 import logging
 import math
@@ -13,7 +11,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
@@ -33,10 +31,9 @@ from prp_active.judges.local.vocabulary import Vocabulary
 from prp_active.judges.parsing import LEAST_LABEL_CHANCE
 
 # (prompts, lead, labels) -> each prompt's logits for the labels; a chat model's are normalised
-Forward = Callable[[Sequence[Sequence[int]], Sequence[int], Sequence[int]], Tensor]
+type Forward = Callable[[Sequence[Sequence[int]], Sequence[int], Sequence[int]], Tensor]
 _CPU_BATCH, _ACCELERATOR_BATCH = 20, 32
 _loaded: WeakValueDictionary[tuple[object, ...], Any] = WeakValueDictionary()
-_Model = TypeVar("_Model")
 # Flan-T5's checkpoints are untied and load rightly, but transformers tells users to edit them.
 logging.getLogger("transformers.modeling_utils").addFilter(
     lambda record: "so we will NOT tie them" not in record.getMessage()
@@ -47,13 +44,13 @@ def shared_model(name: str, device: str, precision: str) -> LocalModel:
     return shared(LocalModel, name, device, precision, "a Flan-T5-like or chat model")
 
 
-def shared(
-    load: Callable[[str, str, str], _Model], name: str, device: str, precision: str, kind: str
-) -> _Model:
+def shared[Model](
+    load: Callable[[str, str, str], Model], name: str, device: str, precision: str, kind: str
+) -> Model:
     """Whatever uses the same model uses one copy of its weights."""
     name = str(Path(name).expanduser()) if name[:1] == "~" else name
     with runtime.resource(LocalModel, "loading", threading.Lock):
-        model: _Model | None = _loaded.get(key := (load, name, device, precision))
+        model: Model | None = _loaded.get(key := (load, name, device, precision))
         if model is None:
             try:
                 if Path(name).is_absolute() or name.startswith("."):

@@ -1,10 +1,9 @@
 """Runs a cross-encoder over a query's passages, in batches of like length."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import batched
 from typing import Any
 
 import torch
@@ -62,12 +61,11 @@ class ScoringModel:
 
     def _logits(self, query: str, texts: Sequence[str], deadline: Deadline) -> list[float]:
         logits: list[float] = []
-        for start in range(0, len(texts), _TEXTS_TOKENISED_AT_ONCE):
+        for some in batched(texts, _TEXTS_TOKENISED_AT_ONCE, strict=False):
             # Queries take turns, since passes side by side would only slow each other.
             while not self._turn.acquire(timeout=_LOCK_POLL_SECONDS):
                 deadline.check()
             try:
-                some = texts[start : start + _TEXTS_TOKENISED_AT_ONCE]
                 logits += self._score(self._encode(query, some), deadline)
             finally:
                 self._turn.release()

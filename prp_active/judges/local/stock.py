@@ -1,7 +1,5 @@
 """Label logits from a model's own forward pass."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import takewhile
@@ -14,7 +12,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
-Prompts = Sequence[Sequence[int]]
+type Prompts = Sequence[Sequence[int]]
 
 
 def _padded(model: Any, prompts: Prompts, side: str) -> tuple[Tensor, Tensor]:
@@ -82,7 +80,7 @@ def causal_in_turn(
     logits, cache = {}, None
     held: tuple[int, ...] = ()
     for prompt in sorted({*map(tuple, prompts)}):
-        shared = sum(takewhile(bool, map(eq, held, prompt)))
+        shared = sum(takewhile(bool, map(eq, held, prompt, strict=False)))
         if cache is not None and shared < len(held):
             cache.crop(shared - len(held))
         ids = torch.tensor([prompt[shared:]])

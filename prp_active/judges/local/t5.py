@@ -4,10 +4,8 @@ Products that share an input are fused, cross-attention moves its K and V projec
 the few decoder positions, and on a CPU prompts are packed without padding.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from itertools import chain
+from itertools import batched, chain
 from typing import Any
 
 import torch
@@ -24,7 +22,7 @@ from prp_active.judges.local.linear import (
     rotate,
 )
 
-Linear = Callable[[Tensor], Sequence[Tensor]]
+type Linear = Callable[[Tensor], Sequence[Tensor]]
 # Activations of about so many tokens, at a byte each, stay in a CPU's cache between products.
 _CPU_PACK_TOKENS = 2048
 
@@ -194,7 +192,7 @@ class PackedT5:
         most = _CPU_PACK_TOKENS // self._dtype.itemsize
         step = max(1, most * len(prompts) // sum(map(len, prompts)))
         encoded: list[Tensor] = []
-        for pack in (prompts[at : at + step] for at in range(0, len(prompts), step)):
+        for pack in batched(prompts, step, strict=False):
             lengths = [*map(len, pack)]
             runs = [(1, self._encoder_bias(length)) for length in lengths]
             encoded += torch.split(self._encode(torch.tensor([*chain(*pack)]), runs), lengths)

@@ -1,7 +1,5 @@
 """A local model's tokenizer: prompts to token ids, and which text it can represent."""
 
-from __future__ import annotations
-
 import re
 import threading
 from collections.abc import Callable, Sequence

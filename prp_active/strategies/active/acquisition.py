@@ -4,8 +4,6 @@ After each pick the covariance shrinks as its answer is expected to shrink it, s
 goes where doubt remains.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
@@ -18,7 +16,7 @@ from prp_active.model.arrays import Floats, Indexes
 from prp_active.model.belief import Belief
 from prp_active.model.inference import condition
 
-Counts = NDArray[np.int8]
+type Counts = NDArray[np.int8]
 _DRAWS = 400
 # The least and the most candidates among which a round is chosen.
 _CONSIDERED = (80, 160)

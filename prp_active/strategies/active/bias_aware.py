@@ -3,8 +3,6 @@
 It builds on Xu, Zeng, Paisley and Zhao, arXiv 2607.02104; `BiasAware.published` is their setting.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -168,7 +166,7 @@ class PairSearch(PosteriorSearch):
             for question in planned:
                 asked[question, question[::-1]] = 2
             return acquisition.for_dcg(self.belief, self._top_n, asked, count, single_cost, planned)
-        doubt = np.ones(self._size)
+        doubt: Floats = np.ones(self._size)
         if rule == "top-k":
             chance = acquisition.top_probabilities(self.belief, self._top_n, task.rng)
             doubt = special.entr(chance) + special.entr(1 - chance)

@@ -1,7 +1,5 @@
 """What groups' answers say for themselves: who is unbeaten, and whether the judge reads at all."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from itertools import groupby

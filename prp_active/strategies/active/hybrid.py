@@ -1,7 +1,5 @@
 """`bias-aware`, free to ask whether a single passage is relevant wherever that teaches most."""
 
-from __future__ import annotations
-
 from prp_active.strategies.active.bias_aware import BiasAware
 
 

@@ -4,8 +4,6 @@ Every candidate plays once. A clear winner plays on until it loses, and one that
 returned.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple, cast
@@ -31,7 +29,7 @@ class Contender(NamedTuple):
     surely_beaten: set[int]
 
 
-Contenders = dict[int, Contender]
+type Contenders = dict[int, Contender]
 
 
 def first_matches(unread: list[int], order: list[int], asked: Counts) -> list[Question]:

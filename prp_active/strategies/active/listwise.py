@@ -1,7 +1,5 @@
 """The same posterior, sharpened by questions about groups: far fewer calls, each longer."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Sequence

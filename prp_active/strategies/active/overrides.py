@@ -1,7 +1,5 @@
 """Where the answers speak for themselves, and the posterior's order gives way to them."""
 
-from __future__ import annotations
-
 import heapq
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,7 +10,7 @@ from numpy.typing import NDArray
 from prp_active.evidence import TIE, Answer
 from prp_active.model.belief import Belief
 
-Win = tuple[int, int]
+type Win = tuple[int, int]
 _CONFIDENT_LOGIT = 1.3  # About 80%.
 _VERDICT_LOGIT = 2 * _CONFIDENT_LOGIT
 LEAST_LOOPS = 12

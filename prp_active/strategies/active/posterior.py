@@ -1,7 +1,5 @@
 """What the searches over a posterior share: the ratings, the order and the ranking."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """Which leaders are asked "is it relevant?", and what that says of the others."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,7 +9,7 @@ from prp_active.evidence import Evidence, Question
 from prp_active.model.belief import Belief
 from prp_active.strategies.base import Task
 
-Ratings = Mapping[int, Evidence]
+type Ratings = Mapping[int, Evidence]
 _SHARE_OF_CALLS = 0.1
 _SUREST_LOGIT = 5.0
 

@@ -1,7 +1,5 @@
 """How many calls the default strategy makes, how far down the list, and in which rounds."""
 
-from __future__ import annotations
-
 import math
 
 from prp_active.strategies.base import Task

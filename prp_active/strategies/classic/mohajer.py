@@ -1,6 +1,6 @@
 """Knockout tournaments feeding a heap (Mohajer et al. 2017, as used in arXiv 2605.14236)."""
 
-from __future__ import annotations
+from itertools import batched
 
 from prp_active.strategies.classic.sorts import bubble, heapify, sift_down
 from prp_active.strategies.comparisons import (
@@ -42,7 +42,7 @@ class MohajerBubble(Mohajer):
 
 def _knockout(referee: Referee, bracket: list[int | None]) -> Steps[int | None]:
     while len(bracket) > 1:
-        matches = [bracket[at : at + 2] for at in range(0, len(bracket), 2)]
+        matches = batched(bracket, 2, strict=False)
         bracket = yield from together(_match(referee, *players) for players in matches)
     return bracket[0]
 

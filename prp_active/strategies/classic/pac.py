@@ -1,7 +1,5 @@
 """Selection against anchors (Agarwal et al. 2022, as used in arXiv 2605.14236)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from prp_active.errors import check_count

@@ -1,7 +1,5 @@
 """Asks of each passage alone whether it is relevant, and sorts by the answers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

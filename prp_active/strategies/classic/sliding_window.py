@@ -1,7 +1,5 @@
 """The usual listwise reranker, as in RankGPT (Sun et al. 2023, arXiv 2304.09542)."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

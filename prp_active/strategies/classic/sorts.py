@@ -1,7 +1,5 @@
 """The baselines: top-k bubble sort, heap sort, quick sort, and all pairs."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
