@@ -6,6 +6,7 @@ Every run reranks afresh. Only the models' answers are cached, so it can be stop
 import hashlib
 import json
 from functools import cache
+from itertools import chain, product
 from typing import NamedTuple
 
 import ir_measures
@@ -50,8 +51,9 @@ SETUPS = {
     "mohajer": {"strategy": "mohajer"},
     "pac": {"strategy": "pac"},
 }
+WITH_SCORER = "cross-encoder", "cross-encoder and judge"
 DL = [Lists("dl19", queries=None), Lists("dl20", queries=None)]
-RAG = [Lists("financebench", 5, 20), Lists("musique-100", 5, 20), Lists("cosqa", 3, 25)]
+TUNING = [Lists("financebench", 5, 20), Lists("musique-100", 5, 20), Lists("cosqa", 3, 25)]
 HELD_OUT = [Lists(name, 5, 20) for name in ("scifact", "nfcorpus", "dbpedia-40", "dl23")]
 HELD_OUT += [Lists("chunking-eval", 3, 25)]
 local_judge = cache(LocalJudge)
@@ -72,34 +74,32 @@ def measured(lists, setup, model):
     return np.column_stack([values, costs])
 
 
-def rows(sets, setups, baseline="first stage", model=MODEL):
-    """Each set, and then all of their queries pooled."""
+def rows(sets, setups, model=MODEL):
+    """Each set, and then all of their queries pooled, against each baseline."""
     pools = {lists.name: [lists] for lists in sets} | ({"pooled": sets} if sets[1:] else {})
-    for name, pool in pools.items():
-        for setup in dict.fromkeys(["first stage", baseline, *setups]):
-            before, after = (
-                np.vstack([measured(lists, each, model) for lists in pool])
-                for each in (baseline, setup)
-            )
-            yield {
-                "set": name,
-                "set-up": setup,
-                "queries": len(after),
-                **with_gain(before[:, 0], after[:, 0]),
-                **dict(zip(COSTS, after[:, 1:].mean(0).tolist(), strict=True)),
-            }
+    setups = ["first stage", *setups]
+    baselines = [setup for setup in setups if SETUPS[setup].get("budget") == 0]
+    for (name, pool), baseline, setup in product(pools.items(), baselines, setups):
+        before, after = (
+            np.vstack([measured(lists, each, model) for lists in pool])
+            for each in (baseline, setup)
+        )
+        yield {
+            "set": name,
+            "set-up": setup,
+            "against": baseline,
+            "queries": len(after),
+            **with_gain(before[:, 0], after[:, 0]),
+            **dict(zip(COSTS, after[:, 1:].mean(0).tolist(), strict=True)),
+        }
 
 
 SUITES = {
     "dl": lambda: rows(DL, ["10 calls"]),
-    "default": lambda: rows(DL[:1], ["default"]),
+    "default": lambda: rows(DL, ["default"]),
     "listwise": lambda: rows(DL, ["listwise, 4 calls", "listwise, 10 calls"]),
-    "scorer": lambda: rows(
-        [*DL, *RAG, Lists("cranfield")], ["cross-encoder and judge"], "cross-encoder"
-    ),
-    "held_out": lambda: rows(
-        HELD_OUT, ["cross-encoder", "cross-encoder and judge", "listwise", "default"]
-    ),
+    "scorer": lambda: chain(rows(DL, WITH_SCORER), rows(TUNING, ["cross-encoder"])),
+    "held_out": lambda: rows(HELD_OUT, ["default", "listwise", *WITH_SCORER]),
     "chat": lambda: rows(
         [Lists("dl19", queries=20)], ["5 calls", "listwise, 2 calls"], model=CHAT_MODEL
     ),

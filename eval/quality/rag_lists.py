@@ -1,6 +1,5 @@
 """The defaults on short RAG lists, where Flan-T5-large is weak and BM25 is often sure.
 
-    python -m eval rag_lists live      # about 5,700 calls
     python -m eval rag_lists record    # about 6,500 calls, once
     python -m eval rag_lists replay    # that recording, in seconds
     python -m eval rag_lists scorer    # the same, with the cross-encoder as the prior
@@ -29,13 +28,12 @@ from prp_active.judges.base import Setting
 QUERIES = 50
 # Each is a data set, top_n and the depth.
 TUNING = [("financebench", 5, 20), ("musique-100", 5, 20), ("cosqa", 3, 25)]
-HELD_OUT = [("chunking-eval", 3, 25)]
 SEEDS = range(4)
 
 
-def measured(name, top_n, depth, rerank, seeds=(0,), queries=QUERIES):
+def measured(name, top_n, depth, rerank, seeds):
     """`rerank(topic, top_n, seed)` gives a result. A query's value is its mean over the seeds."""
-    data = dataset(name, limit=queries, depth=depth)
+    data = dataset(name, limit=QUERIES, depth=depth)
     measure, values, costs = ir_measures.nDCG @ top_n, [], []
     for seed in seeds:
         run = {}
@@ -49,17 +47,6 @@ def measured(name, top_n, depth, rerank, seeds=(0,), queries=QUERIES):
     row = {"set": name, "queries": len(before), "top_n": top_n, "depth": depth}
     row["first stage"] = float(before.mean())
     return {**row, **with_gain(before, np.mean(values, 0)), "calls": calls, "rounds": rounds}
-
-
-def live():
-    judge, cache = LocalJudge(MODEL), answer_cache().path
-
-    def rerank(topic, top_n, seed):
-        reranker = Reranker(judge, top_n, seed=seed, cache=cache)
-        return reranker.rerank(topic.query, topic.texts, topic.scores)
-
-    yield from (measured(*case, rerank) for case in TUNING + HELD_OUT)
-    yield measured(*TUNING[0], rerank, queries=None)
 
 
 def questions(size):
@@ -157,7 +144,7 @@ def scorer():
     return (replayed(case, setting, prior=SCORER) for setting, case in product(settings, TUNING))
 
 
-SUITES = {"live": live, "record": record, "replay": replay, "scorer": scorer}
+SUITES = {"record": record, "replay": replay, "scorer": scorer}
 
 if __name__ == "__main__":
     run_suite("rag_lists", SUITES)
