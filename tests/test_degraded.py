@@ -15,6 +15,16 @@ from prp_active.strategies import Ranking, Search, Strategy
 TEXTS = passages(12)
 
 
+def test_the_order_of_lost_calls_does_not_change_their_explanation():
+    def explained(*faults):
+        replies = iter([0.9, *faults])
+        reranker = Reranker(lambda query, a, b: next(replies), 1, 3, "bubblesort")
+        return reranker.rerank("q", TEXTS).degraded
+
+    assert "1 x unusable answer" in explained(None, 7)
+    assert explained(None, 7) == explained(7, None)
+
+
 @pytest.mark.parametrize(("every", "is_degraded"), [(2, True), (10, False)])
 def test_losing_over_a_fifth_of_the_calls(server, caplog, every, is_degraded):
     turns = itertools.count(1)

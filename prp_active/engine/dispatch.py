@@ -249,9 +249,13 @@ class Dispatcher:
             self.failures = self.failures + Counter([kind])
         self._report(request, reply or Reply(None), kind, False)
 
+    def _causes(self) -> list[tuple[str, int]]:
+        # Ties go by name: `most_common` would leave them to the order in which replies came.
+        return sorted(self.failures.items(), key=lambda cause: (-cause[1], cause[0]))
+
     def explain_losses(self) -> str:
         """The lost calls by cause, and what to do about the commonest."""
-        causes = self.failures.most_common()
+        causes = self._causes()
         text = f" ({', '.join(f'{count} x {kind}' for kind, count in causes)})" if causes else ""
         if self.lockout:
             return f"{text}; {self.lockout}"
@@ -264,7 +268,7 @@ class Dispatcher:
         return f"{text}; the rerank ended before they were answered"
 
     def no_evidence_error(self) -> JudgeError:
-        kinds = (kind for kind, _ in self.failures.most_common() if kind in self._examples)
+        kinds = (kind for kind, _ in self._causes() if kind in self._examples)
         failure = self._examples.get(next(kinds, ""))
         cause = failure and failure.__cause__
         error = JudgeError(
