@@ -1,7 +1,6 @@
 """Token budgets, estimates, and the trace that accounts for them."""
 
 import itertools
-import os
 import random
 
 import pytest
@@ -14,6 +13,7 @@ from eval.mock_server import MockServer, completion, error, judge
 from eval.speed.interfaces import as_documents, as_nodes
 from prp_active import Reranker, langchain, llama_index
 from prp_active.engine.events import CallEnded, RoundPlanned, Stopped
+from prp_active.features.text import shared_length
 from prp_active.judges import FunctionJudge, OpenAIJudge
 from prp_active.strategies import BY_NAME
 
@@ -140,7 +140,7 @@ def test_calls_that_begin_alike_are_sent_together(server):
         assert len([*itertools.groupby(firsts)]) == len({*firsts})
     for is_pair in (True, False):
         alike = [prompt for prompt in prompts(server) if ("Passage B:" in prompt) == is_pair]
-        assert '"pumps?"' in os.path.commonprefix(alike)  # noqa: RUF071
+        assert '"pumps?"' in alike[0][: shared_length(min(alike), max(alike))]
 
 
 def test_the_trace_and_the_events_account_for_every_call(server):

@@ -4,9 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from os.path import commonprefix
 
-from prp_active.features.text import sentences
+from prp_active.features.text import sentences, shared_length
 
 # A shorter run is a table's label or a common phrase, which its neighbours need.
 _LEAST_RUN = 60
@@ -45,7 +44,7 @@ class Boilerplate:
 
 def _common_opening(texts: list[str]) -> str:
     """It ends with a sentence if one ends near, and otherwise with a word."""
-    opening = commonprefix(texts)  # noqa: RUF071
+    opening = texts[0][: shared_length(min(texts), max(texts))]
     unfinished = sentences(opening + "x")[-1][:-1]
     if len(unfinished) >= _LEAST_RUN:
         unfinished = _LAST_WORD.findall(unfinished[-_LEAST_RUN:])[0]

@@ -4,7 +4,9 @@ import math
 import re
 import string
 import unicodedata
-from itertools import pairwise
+from collections.abc import Iterable
+from itertools import pairwise, takewhile
+from operator import eq
 
 # Cutting words to this length stems well enough, in any language.
 STEM_LETTERS = 5
@@ -25,6 +27,11 @@ def sentences(text: str) -> list[str]:
     return [
         sentence for sentence in map(str.__add__, parts[::2], parts[1::2], strict=True) if sentence
     ]
+
+
+def shared_length(first: Iterable[object], second: Iterable[object]) -> int:
+    """How many characters or tokens both begin with."""
+    return sum(takewhile(bool, map(eq, first, second, strict=False)))
 
 
 def terms(text: str) -> list[str]:

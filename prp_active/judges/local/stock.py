@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import takewhile
-from operator import eq
 from typing import Any
 
 import torch
@@ -11,6 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from transformers.cache_utils import DynamicCache, DynamicLayer
+
+from prp_active.features.text import shared_length
 
 type Prompts = Sequence[Sequence[int]]
 
@@ -80,7 +80,7 @@ def causal_in_turn(
     logits, cache = {}, None
     held: tuple[int, ...] = ()
     for prompt in sorted({*map(tuple, prompts)}):
-        shared = sum(takewhile(bool, map(eq, held, prompt, strict=False)))
+        shared = shared_length(held, prompt)
         if cache is not None and shared < len(held):
             cache.crop(shared - len(held))
         ids = torch.tensor([prompt[shared:]])
