@@ -1,4 +1,4 @@
-"""Live models on BM25's candidates, beside a cross-encoder.
+"""Flan-T5-large, live, on BM25's candidates, beside a cross-encoder.
 
 Every run reranks afresh. Only the models' answers are cached, so it can be stopped and resumed.
 """
@@ -18,7 +18,6 @@ from prp_active.engine.cache import default_cache_path
 from prp_active.evaluation.metrics import per_query
 from prp_active.judges import CrossEncoder, LocalJudge
 
-CHAT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 COSTS = ("calls", "rounds", "tokens")
 
 
@@ -43,9 +42,9 @@ SCORER = CachedCrossEncoder(CROSS_ENCODER)
 SETUPS = {
     "first stage": {"budget": 0},
     "default": {},
-    **{f"{n} calls": {"budget": n} for n in (5, 10)},
+    "10 calls": {"budget": 10},
     "listwise": {"strategy": "listwise"},
-    **{f"listwise, {n} calls": {"strategy": "listwise", "budget": n} for n in (2, 4, 10)},
+    **{f"listwise, {n} calls": {"strategy": "listwise", "budget": n} for n in (4, 10)},
     "cross-encoder": {"prior": SCORER, "budget": 0},
     "cross-encoder and judge": {"prior": SCORER},
     "mohajer": {"strategy": "mohajer"},
@@ -60,11 +59,11 @@ local_judge = cache(LocalJudge)
 
 
 @cache
-def measured(lists, setup, model):
+def measured(lists, setup):
     """A row for each query: its nDCG at the top n, and then its costs."""
     data = dataset(lists.name, limit=lists.queries, depth=lists.depth)
     options = {"cache": default_cache_path(), **SETUPS[setup]}
-    reranker = Reranker(local_judge(model), lists.top_n, **options)
+    reranker = Reranker(local_judge(MODEL), lists.top_n, **options)
     run, costs = {}, []
     for topic in data.topics:
         result = reranker.rerank(topic.query, topic.texts, topic.scores)
@@ -74,15 +73,14 @@ def measured(lists, setup, model):
     return np.column_stack([values, costs])
 
 
-def rows(sets, setups, model=MODEL):
+def rows(sets, setups):
     """Each set, and then all of their queries pooled, against each baseline."""
     pools = {lists.name: [lists] for lists in sets} | ({"pooled": sets} if sets[1:] else {})
     setups = ["first stage", *setups]
     baselines = [setup for setup in setups if SETUPS[setup].get("budget") == 0]
     for (name, pool), baseline, setup in product(pools.items(), baselines, setups):
         before, after = (
-            np.vstack([measured(lists, each, model) for lists in pool])
-            for each in (baseline, setup)
+            np.vstack([measured(lists, each) for lists in pool]) for each in (baseline, setup)
         )
         yield {
             "set": name,
@@ -100,9 +98,6 @@ SUITES = {
     "listwise": lambda: rows(DL, ["listwise, 4 calls", "listwise, 10 calls"]),
     "scorer": lambda: chain(rows(DL, WITH_SCORER), rows(TUNING, ["cross-encoder"])),
     "held_out": lambda: rows(HELD_OUT, ["default", "listwise", *WITH_SCORER]),
-    "chat": lambda: rows(
-        [Lists("dl19", queries=20)], ["5 calls", "listwise, 2 calls"], model=CHAT_MODEL
-    ),
     "paper1": lambda: rows(DL[:1], ["mohajer", "pac"]),
 }
 
